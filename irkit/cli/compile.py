@@ -1,0 +1,136 @@
+"""`irkit-compile`: a program in, VM bytecode for each target out."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from irkit import flags, pipeline, targets
+from irkit.cli import common
+from irkit.errors import UsageError, did_you_mean
+from irkit.files import make_folder, write_atomically
+
+_IREE_PREFIXES = ("--iree-", "--mlir-")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return common.run_command("irkit-compile", _run, argv)
+
+
+def _parser() -> common.Parser:
+    parser = common.Parser(
+        "irkit-compile",
+        "Compiles a StableHLO program to IREE's VM bytecode.",
+        "Flags that start with --iree- or --mlir- go to IREE; write them as --name=value.",
+    )
+    add = parser.add_argument
+    add("input", nargs="?", help="text, bytecode, a portable artifact or a JAX export; - for stdin")
+    add("-o", dest="output", metavar="PATH", help="the file (- for stdout); with several targets, a folder")
+    add("--target", action="append", metavar="NAME", help="may be repeated (default: cpu); see --list-targets")
+    add("--bundle", action="store_true", help="make one file that serves all the targets")
+    add("--execution-model", choices=("sync", "async"), default="sync", help="async adds fences to the arguments")
+    add("--load-pass-plugin", action="append", default=[], metavar="FILE", help="a Python file of passes or lowerings")
+    add("--pass-pipeline", metavar="TEXT", help="passes to run before the default ones")
+    add("--disable-pass", action="append", default=[], metavar="NAME", help="leave out a default pass")
+    add("--timeout", type=float, metavar="SECONDS", help="give up on a target after this long in IREE")
+    add("--dump-dir", metavar="FOLDER", help="keep the module after each pass and each of IREE's phases")
+    add("--no-cache", action="store_true", help="neither read nor write the cache")
+    add("--print-flags", action="store_true", help="print IREE's effective flags and where they came from")
+    add("--list-targets", action="store_true", help="list the kinds of target")
+    return parser
+
+
+def _run(argv: list[str]) -> int:
+    parser = _parser()
+    iree_flags = [word for word in argv if word.startswith(_IREE_PREFIXES)]
+    args, unknown = parser.parse_known_args([word for word in argv if word not in iree_flags])
+    for word in unknown:
+        hint = did_you_mean(word.partition("=")[0], parser.option_names())
+        raise UsageError(f"unknown option '{word}'{hint}" if word.startswith("-") else f"a second input, '{word}'")
+    if args.version or args.list_targets:
+        (common.print_version if args.version else _print_targets)()
+        return 0
+    chosen = targets.resolve_all(args.target or "cpu")
+    if args.print_flags:
+        for group in [chosen] if args.bundle else [(target,) for target in chosen]:
+            _print_flags(group, flags.resolve(group, iree_flags, args.execution_model))
+        if args.output is None:
+            return 0
+    to_folder = len(chosen) > 1 and not args.bundle
+    _check_paths(args, to_folder)
+
+    passes = []
+    if args.load_pass_plugin or args.pass_pipeline:
+        from irkit.cli.catalog import Catalog
+
+        passes = list(Catalog(args.load_pass_plugin).parse_pipeline(args.pass_pipeline or ""))
+    artifacts = pipeline.compile(
+        common.read_input(args.input),
+        [target.name for target in chosen],
+        iree_flags,
+        bundle=args.bundle,
+        execution_model=args.execution_model,
+        passes=passes,
+        disable=args.disable_pass,
+        timeout=args.timeout,
+        cache=not args.no_cache,
+        dump_dir=args.dump_dir,
+        progress=_progress(len(chosen)) if to_folder and sys.stderr.isatty() else None,
+    )
+    if to_folder:
+        make_folder(folder := Path(args.output))
+        write_atomically({folder / f"{pipeline.file_stem([name])}.vmfb": a.vmfb for name, a in artifacts.items()})
+    else:
+        common.write_output(args.output, artifacts[chosen[0].name].vmfb)
+    return 0
+
+
+def _check_paths(args: argparse.Namespace, to_folder: bool) -> None:
+    if args.input is None:
+        raise UsageError("no input was given; see --help")
+    if args.output is None:
+        raise UsageError(f"name the output {'folder' if to_folder else 'file'} with -o")
+    if to_folder and (args.output == "-" or os.path.isfile(args.output)):
+        raise UsageError(f"with several targets, -o names a folder, not '{args.output}'; --bundle makes one file")
+    if os.path.isfile(args.input) and os.path.isfile(args.output) and os.path.samefile(args.input, args.output):
+        raise UsageError(f"the output '{args.output}' would overwrite the input")
+
+
+def _progress(total: int) -> Callable[[pipeline.Artifact], None]:
+    start, done = time.monotonic(), 0
+    print(f"Compiling for {total} targets", file=sys.stderr)
+
+    def report(artifact: pipeline.Artifact) -> None:
+        nonlocal done
+        done += 1
+        when = "cached" if artifact.cached else f"{time.monotonic() - start:.1f} s"
+        print(f"[{done}/{total}] {artifact.targets[0]}: {len(artifact.vmfb):,} bytes, {when}", file=sys.stderr)
+
+    return report
+
+
+def _print_targets() -> None:
+    rows = [("Target", "Backend", "Driver", "Lacks", "Architectures (the first is the default)")]
+    for name, kind in targets.KINDS.items():
+        lacks = " ".join(sorted(kind.lacks)) or "-"
+        rows.append((name, kind.backend, kind.driver, lacks, " ".join(kind.architectures) or "-"))
+    common.print_table(rows)
+
+
+def _print_flags(group: Sequence[targets.Target], chosen: Sequence[flags.Flag]) -> None:
+    from irkit.backend.compiler import inspect_session
+
+    effective = inspect_session([str(flag) for flag in chosen]).flags
+    origins = {f"--{flag.name}": flag.origin for flag in chosen}
+    in_session = {text.partition("=")[0] for text in effective}
+    print(f"# {', '.join(target.name for target in group)}")
+    for text in effective:
+        origin = origins.get(text.partition("=")[0])
+        print(f"{text}  # from {origin}" if origin else text)
+    for flag in chosen:
+        if f"--{flag.name}" not in in_session:
+            print(f"{flag}  # from {flag.origin}; process-wide")

@@ -1,0 +1,182 @@
+"""The only importer of jaxlib's MLIR bindings: contexts, parsing, walking, and MLIR's diagnostics as irkit's."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy
+from jaxlib.mlir.dialects import stablehlo
+
+from irkit.errors import Diagnostic, IrkitError, Position, shorten
+
+if TYPE_CHECKING:
+    from jaxlib.mlir.dialects import arith, chlo, func, math, memref, mhlo, scf, sdy, vector
+
+__all__ = [
+    "arith", "chlo", "func", "ir", "math", "memref", "mhlo", "passmanager", "scf", "sdy", "stablehlo", "vector",
+]  # fmt: skip
+
+BYTECODE_MAGIC = b"ML\xefR"
+_UNNAMED_BUFFER = "-"
+
+
+def __getattr__(name: str) -> Any:
+    # Together the op builders of these dialects take as long to import as the bindings themselves.
+    if name in __all__:
+        return importlib.import_module(f"jaxlib.mlir.dialects.{name}")
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+@functools.cache
+def _upstream_dialects() -> ir.DialectRegistry:
+    stablehlo.register_stablehlo_passes()
+    _mlirHlo.register_mhlo_passes()
+    registry = ir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(registry)
+    return registry
+
+
+def new_context() -> ir.Context:
+    """A context with every dialect that JAX writes. IREE's ops live in it unregistered, in generic form."""
+    context = ir.Context()
+    context.enable_multithreading(False)
+    context.append_dialect_registry(_upstream_dialects())
+    context.load_all_available_dialects()
+    for register in (
+        stablehlo.register_dialect,
+        _chlo.register_dialect,
+        _mlirHlo.register_mhlo_dialect,
+        _sdy.register_dialect,
+    ):
+        register(context)
+    context.allow_unregistered_dialects = True
+    return context
+
+
+def position(location: ir.Location) -> Position | None:
+    """The innermost source line that a location names."""
+    # A diagnostic's location is not downcast to its class; one made from its attribute is.
+    pending = [ir.Location.from_attr(location.attr, context=location.context)]
+    while pending:
+        location = pending.pop()
+        if isinstance(location, ir.FileLineColLoc):
+            return Position(location.filename, location.start_line, location.start_col)
+        if isinstance(location, ir.NameLoc):
+            pending.append(location.child_loc)
+        elif isinstance(location, ir.CallSiteLoc):
+            pending += [location.caller, location.callee]
+        elif isinstance(location, ir.FusedLoc):
+            pending += reversed(location.locations)
+    return None
+
+
+@contextmanager
+def translating_errors() -> Iterator[None]:
+    """Raises the errors of MLIR's parser, verifier and passes as an `IrkitError`."""
+    try:
+        yield
+    except ir.MLIRError as error:
+        found = [Diagnostic(shorten(d.message), position(d.location)) for d in error.error_diagnostics]
+        raise IrkitError(*found or [Diagnostic(shorten(error.message))]) from None
+
+
+def parse(text: str, name: str, context: ir.Context) -> ir.Module:
+    """Parses and verifies today's syntax. Ops without a location of their own get a line of the file `name`."""
+    try:
+        with translating_errors():
+            return _as_module(ir.Operation.parse(text, source_name=name, context=context).operation)
+    except IrkitError as error:
+        if "single top-level operation" not in error.diagnostics[0].message:
+            raise
+    # Only the parser that cannot name its buffer takes several ops with no module around them.
+    try:
+        with translating_errors():
+            module = ir.Module.parse(text, context)
+    except IrkitError as error:
+        raise IrkitError(*(_renamed(d, name) for d in error.diagnostics)) from None
+    for op in walk(module):
+        if isinstance(old := op.location, ir.FileLineColLoc) and old.filename == _UNNAMED_BUFFER:
+            op.location = ir.Location.file(name, old.start_line, old.start_col, context=context)
+    return module
+
+
+def _renamed(diagnostic: Diagnostic, name: str) -> Diagnostic:
+    if diagnostic.position and diagnostic.position.file == _UNNAMED_BUFFER:
+        return diagnostic._replace(position=diagnostic.position._replace(file=name))
+    return diagnostic
+
+
+def _as_module(op: ir.Operation) -> ir.Module:
+    """Moves a detached op, or its contents if it is a module, into an `ir.Module`."""
+    module = ir.Module.create(op.location)
+    if op.name == "builtin.module":
+        for name in op.attributes:
+            module.operation.attributes[name] = op.attributes[name]
+        for child in list(op.regions[0].blocks[0].operations):
+            module.body.append(child)
+    else:
+        module.body.append(op)
+        module.operation.verify()
+    return module
+
+
+def to_bytecode(module: ir.Module) -> bytes:
+    """Bytecode that another build of MLIR, such as IREE's, can read.
+
+    Version 4 is the last to store an op's attributes by name. Later ones store them by position, which
+    a build with one more optional attribute on that op would misread.
+    """
+    buffer = io.BytesIO()
+    module.operation.write_bytecode(buffer, desired_version=4)
+    return buffer.getvalue()
+
+
+def clone(module: ir.Module) -> ir.Module:
+    """A copy in the same context, which shares the original's constants."""
+    return _as_module(module.operation.clone(ip=False).operation)
+
+
+def walk(root: ir.Module | ir.Operation | ir.OpView, *names: str) -> list[ir.Operation]:
+    """The ops with these names (all, if none is given) in `root`, itself included; nested ops come first."""
+    found: list[ir.Operation] = []
+    advance = ir.WalkResult.ADVANCE
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        found.append(op)
+        return advance
+
+    root.operation.walk(visit)
+    return [op for op in found if op.name in names] if names else found
+
+
+def run_passes(module: ir.Module, pipeline: str) -> None:
+    """Runs upstream passes, written as inside `builtin.module(...)` in a pass pipeline."""
+    manager = passmanager.PassManager.parse(f"builtin.module({pipeline})", module.context)
+    manager.enable_verifier(False)
+    with translating_errors():
+        manager.run(module.operation)
+
+
+def symbol_name(op: ir.Operation | ir.OpView) -> str:
+    return str(op.attributes["sym_name"].value)
+
+
+def functions(module: ir.Module) -> list[ir.OpView]:
+    """The module's own functions; those of a kernel's executable are not among them."""
+    return [op for op in module.body.operations if op.operation.name == "func.func"]
+
+
+def entry_points(module: ir.Module) -> list[ir.OpView]:
+    """The public functions that have a body."""
+    return [
+        function
+        for function in functions(module)
+        if len(function.regions[0].blocks)
+        and ("sym_visibility" not in function.attributes or function.attributes["sym_visibility"].value == "public")
+    ]

@@ -1,0 +1,32 @@
+"""The built-in passes. `--foo-bar` is the pass of that name in a file `foo_bar.py` anywhere in this package."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from pathlib import Path
+from types import ModuleType
+
+from irkit.core import Pass
+
+
+@functools.cache
+def _modules() -> dict[str, str]:
+    root = Path(__file__).parent
+    files = (path.relative_to(root).with_suffix("") for path in sorted(root.rglob("[!_]*.py")))
+    return {path.name.replace("_", "-"): ".".join([__name__, *path.parts]) for path in files}
+
+
+def pass_names() -> list[str]:
+    return list(_modules())
+
+
+def passes_in(module: ModuleType) -> dict[str, type[Pass]]:
+    """The named passes that a Python module defines."""
+    classes = (c for c in vars(module).values() if isinstance(c, type) and issubclass(c, Pass))
+    return {c.name: c for c in classes if c.__module__ == module.__name__ and isinstance(getattr(c, "name", None), str)}
+
+
+def find_pass(name: str) -> type[Pass] | None:
+    """Imports that pass alone, so that a command starts no slower for each pass that is added."""
+    return passes_in(importlib.import_module(_modules()[name])).get(name) if name in _modules() else None

@@ -1,0 +1,1 @@
+"""Rewrites of the forms that IREE rejects or miscompiles: one defect a file."""

@@ -1,0 +1,20 @@
+"""The order of the repairs of types and arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from irkit.core import Pass
+from irkit.targets import Target
+
+
+def before_lowering(targets: Sequence[Target], demote_f64: bool) -> list[Pass]:
+    return []
+
+
+def before_indexing(targets: Sequence[Target]) -> list[Pass]:
+    return []
+
+
+def repairs(targets: Sequence[Target]) -> list[Pass]:
+    return []

@@ -1,0 +1,281 @@
+"""The default passes, and the way from a source to one artifact for each target.
+
+The passes are imported where they are used, because a cache hit must not pay for importing jaxlib.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from irkit import extensions, flags
+from irkit import source as sources
+from irkit.backend import cache
+from irkit.errors import Diagnostic, IrkitError, UsageError, collecting_warnings, did_you_mean, in_file, report_warning
+from irkit.files import make_folder, write_atomically
+from irkit.targets import Target, resolve_all
+
+if TYPE_CHECKING:
+    from irkit.core import Observer, Pass, Pipeline
+    from irkit.mlir import ir
+
+
+def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disable: Collection[str] = ()) -> Pipeline:
+    """The passes that make a module which IREE compiles rightly for all of `targets`."""
+    from irkit.core import Pipeline
+    from irkit.passes.check_legality import CheckLegality
+    from irkit.passes.check_program import CheckProgram
+    from irkit.passes.custom_call_lower import CustomCallLower
+    from irkit.passes.fix_platform import FixPlatform
+    from irkit.passes.remove_sharding import RemoveSharding
+    from irkit.passes.repair import _arithmetic, _indexing
+
+    passes = Pipeline(
+        # Recursion would never let the passes after this one, or IREE, finish.
+        CheckProgram(),
+        # The other platforms' branches go before their calls can be refused.
+        FixPlatform(prefer=targets[0].platform),
+        RemoveSharding(),
+        *_indexing.before_lowering(targets),
+        *_arithmetic.before_lowering(targets, demote_f64),
+        CustomCallLower(),
+        *_arithmetic.before_indexing(targets),
+        *_indexing.repairs(targets),
+        *_arithmetic.repairs(targets),
+        *_indexing.last(targets),
+        CheckLegality(targets=tuple(target.name for target in targets)),
+    ).passes
+    names = {step.name for step in passes}
+    for name in set(disable) - names:
+        raise UsageError(f"cannot disable '{name}', which is not in the default pipeline{did_you_mean(name, names)}")
+    return Pipeline(*(step for step in passes if step.name not in disable))
+
+
+class Artifact(NamedTuple):
+    """One `.vmfb` file."""
+
+    targets: tuple[str, ...]
+    """One name, or several for a bundle."""
+    vmfb: bytes
+    flags: tuple[str, ...]
+    cached: bool
+
+    def __repr__(self) -> str:
+        return f"<irkit.Artifact for {', '.join(self.targets)}: {len(self.vmfb)} bytes>"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomically({Path(path): self.vmfb})
+
+
+def compile(
+    source: Any,
+    targets: str | Iterable[str] = "cpu",
+    options: flags.Options = None,
+    *,
+    bundle: bool = False,
+    execution_model: str = "sync",
+    passes: Iterable[Pass | type[Pass] | str] = (),
+    disable: Iterable[str] = (),
+    timeout: float | None = None,
+    cache: bool = True,
+    dump_dir: str | os.PathLike[str] | None = None,
+    progress: Callable[[Artifact], object] | None = None,
+) -> dict[str, Artifact]:
+    """Compiles a program to VM bytecode, and returns the artifact of each target under the target's name.
+
+    Args:
+      source: anything that `irkit.load` takes.
+      targets: a name such as `"cpu"` or `"cuda:sm_90"`, or several, which compile in parallel.
+      options: IREE's flags, as a mapping, a list of `--name=value`, or XLA's `CompileOptions`.
+      bundle: make one artifact that serves all the targets.
+      execution_model: `"async"` adds a wait and a signal fence to the arguments of each function.
+      passes: passes to run before the default ones.
+      disable: names of default passes to leave out.
+      timeout: the seconds that IREE may take for one artifact.
+      cache: whether to use the cache on disk.
+      dump_dir: a folder for the module after each pass and each of IREE's phases.
+      progress: called with each artifact as it becomes ready.
+    """
+    chosen = resolve_all(targets)
+    if timeout is not None and not timeout > 0:
+        raise UsageError(f"the timeout is {timeout:g} s; it must be above zero")
+    request = _Request(sources.read(source), tuple(passes), frozenset(disable), timeout, cache and not dump_dir)
+    builds = [
+        _Build(request, group, flags.resolve(group, options, execution_model), dump_dir)
+        for group in ([chosen] if bundle else [(target,) for target in chosen])
+    ]
+    artifacts = {}
+    with in_file(request.source.name):
+        for artifact in _finish(builds, request):
+            artifacts.update(dict.fromkeys(artifact.targets, artifact))
+            if progress:
+                progress(artifact)
+    for warning in dict.fromkeys(warning for build in builds for warning in build.warnings):
+        report_warning(warning)
+    return {target.name: artifacts[target.name] for target in chosen}
+
+
+class _Request(NamedTuple):
+    """What all the artifacts of one call share."""
+
+    source: sources.Source
+    passes: tuple[Pass | type[Pass] | str, ...]
+    disable: frozenset[str]
+    timeout: float | None
+    use_cache: bool
+
+
+class _Build:
+    """The making of one artifact."""
+
+    def __init__(
+        self,
+        request: _Request,
+        targets: Sequence[Target],
+        chosen_flags: Sequence[flags.Flag],
+        dump_dir: str | os.PathLike[str] | None,
+    ) -> None:
+        self.request, self.targets = request, targets
+        self.names = tuple(target.name for target in targets)
+        self.flags = tuple(map(str, chosen_flags))
+        self.demote_f64 = flags.is_set(chosen_flags, "iree-input-demote-f64-to-f32")
+        self.dump_dir = Path(dump_dir, file_stem(self.names)) if dump_dir else None
+        self.warnings: list[Diagnostic] = []
+        self.cacheable = request.use_cache and cache.can_cache(self.flags)
+        self.key: str | None = None
+
+    def look_up_source(self) -> Artifact | None:
+        # No key can cover the user's own passes and lowerings, so with those the key is their output.
+        if not self.cacheable or self.request.passes or extensions.LOWERINGS:
+            return None
+        source = self.request.source
+        settings = (source._replace(data=b""), self.names, self.flags, sorted(self.request.disable))
+        return self._look_up(cache.key(source.data, *settings))
+
+    def _look_up(self, key: str) -> Artifact | None:
+        self.key = key
+        if entry := cache.get(key):
+            self.warnings += entry.warnings
+            return Artifact(self.names, entry.vmfb, self.flags, cached=True)
+        return None
+
+    def prepare(self, module: ir.Module) -> bytes:
+        """Runs the passes on `module`, in place."""
+        from irkit import mlir
+        from irkit.core import Pipeline
+
+        default = default_passes(self.targets, demote_f64=self.demote_f64, disable=self.request.disable)
+        observer = _dumping(module, self.dump_dir) if self.dump_dir else None
+        with collecting_warnings() as warnings:
+            Pipeline(*self.request.passes, default).apply(module, observer)
+        self.warnings += warnings
+        return mlir.to_bytecode(module)
+
+    def compile(self, prepared: bytes) -> Artifact:
+        from irkit.backend.compiler import compile_module
+
+        if self.cacheable and not self.key and (found := self._look_up(cache.key(prepared, self.flags))):
+            return found
+        with collecting_warnings() as warnings:
+            vmfb = compile_module(prepared, self.flags, timeout=self.request.timeout, dump_dir=self.dump_dir)
+        self.warnings += warnings
+        if self.key:
+            cache.put(self.key, cache.Entry(vmfb, self.warnings))
+        return Artifact(self.names, vmfb, self.flags, cached=False)
+
+
+def file_stem(names: Sequence[str]) -> str:
+    """What the file or folder of an artifact for these targets is called."""
+    return "+".join(names).replace(":", "-")
+
+
+def _finish(builds: Sequence[_Build], request: _Request) -> Iterator[Artifact]:
+    """Yields each artifact as it becomes ready."""
+    missing = []
+    for build in builds:
+        if found := build.look_up_source():
+            yield found
+        else:
+            missing.append(build)
+    if not missing:
+        return
+
+    from irkit.backend import pool
+
+    pool.warm(len(missing))
+    prepared = _prepare(missing, request.source)
+    if len(missing) == 1:
+        yield missing[0].compile(prepared.pop())
+    else:
+        yield from _compile_in_parallel(missing, prepared, pool.size())
+
+
+def _prepare(builds: Sequence[_Build], source: sources.Source) -> list[bytes]:
+    """The module that IREE gets for each build. One error lists what any of the targets refuses."""
+    from irkit import mlir
+    from irkit.loader import load
+
+    with collecting_warnings() as warnings:
+        module = load(source)
+    prepared: list[bytes] = []
+    refusals: list[Diagnostic] = []
+    for build in builds:
+        build.warnings += warnings
+        try:
+            prepared.append(build.prepare(module if build is builds[-1] else mlir.clone(module)))
+        except UsageError:
+            raise
+        except IrkitError as error:
+            refusals += error.diagnostics
+    if refusals:
+        raise IrkitError(*refusals)
+    return prepared
+
+
+def _compile_in_parallel(builds: Sequence[_Build], prepared: Sequence[bytes], threads: int) -> Iterator[Artifact]:
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    executor = ThreadPoolExecutor(threads)
+    try:
+        futures = {executor.submit(b.compile, module): b for b, module in zip(builds, prepared, strict=True)}
+        for future in as_completed(futures):
+            try:
+                yield future.result()
+            except IrkitError as error:
+                name = futures[future].names[0]
+                raise type(error)(
+                    *(d._replace(message=f"for {name}: {d.message}") for d in error.diagnostics)
+                ) from None
+    except Exception:
+        executor.shutdown(cancel_futures=True)
+        raise
+    finally:
+        # An interrupt does not wait for the compiles that have started.
+        executor.shutdown(wait=False, cancel_futures=True)
+
+
+def _dumping(module: ir.Module, folder: Path) -> Observer:
+    """Writes the module now, and again after each pass that changes it."""
+    from irkit.writer import serialize
+
+    make_folder(folder)
+    count, last = 0, b""
+
+    def dump(name: str) -> None:
+        nonlocal count, last
+        text = serialize(module, debug_info=True)
+        if text != last:
+            safe_name = "".join(c if c.isalnum() else "-" for c in name)[:80]
+            write_atomically({folder / f"irkit.{count:02}.{safe_name}.mlir": text})
+            count, last = count + 1, text
+
+    @contextmanager
+    def observer(step: Pass, module: ir.Module) -> Iterator[None]:
+        yield
+        dump(step.name)
+
+    dump("input")
+    return observer

@@ -1,0 +1,142 @@
+"""The table of hardware targets. A target is written `kind` or `kind:architecture`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from irkit.errors import UsageError, did_you_mean
+
+
+class Kind(NamedTuple):
+    backend: str
+    """IREE's compiler backend."""
+    device: str
+    """The value of `--iree-hal-target-device`."""
+    driver: str
+    """The runtime driver that loads the artifact."""
+    platform: str
+    """JAX's name for the platform whose branch of a multi-platform export suits this kind."""
+    architectures: tuple[str, ...]
+    """Examples; the first is the default."""
+    flags: Callable[[str], dict[str, str]]
+    """The flags for an architecture."""
+    lacks: frozenset[str] = frozenset()
+    """The element types that no pass can carry on this kind."""
+
+
+class Target(NamedTuple):
+    name: str
+    kind: str
+    architecture: str
+    backend: str
+    device: str
+    driver: str
+    platform: str
+    flags: Mapping[str, str]
+    lacks: frozenset[str]
+
+
+_DOUBLE = frozenset({"f64", "complex<f64>"})
+
+_RISCV_FEATURES = "+m,+a,+f,+d,+c"
+# The instruction set of each CPU name, as LLVM spells them. LLVM itself checks the name in full.
+_INSTRUCTION_SETS = {
+    "aarch64": r"aarch64|arm64|apple-.*|cortex-[ax].*|neoverse-.*|ampere1.*|grace|a64fx|oryon-.*",
+    "riscv64": r"riscv64|sifive-.*|spacemit-.*",
+    "x86_64": r"x86[-_]64(-v[234])?|znver\d|\w+(lake|well|bridge|rapids|mont|forest)(-\w+)?|nehalem|westmere",
+}
+
+
+def _cpu_flags(name: str) -> dict[str, str]:
+    flags = {"iree-hal-local-target-device-backends": "llvm-cpu", "iree-opt-level": "O2"}
+    if name == "host":
+        return flags | {"iree-llvmcpu-target-cpu": "host"}
+    found = next((isa for isa, names in _INSTRUCTION_SETS.items() if re.fullmatch(names, name)), None)
+    if found is None:
+        raise UsageError(f"unknown CPU '{name}'{did_you_mean(name, KINDS['cpu'].architectures, 'cpu:')}")
+    flags["iree-llvmcpu-target-triple"] = f"{found}-unknown-linux-gnu"
+    flags["iree-llvmcpu-target-cpu"] = "generic" if name in (found, "arm64") else name.replace("_", "-")
+    if found == "riscv64":
+        flags["iree-llvmcpu-target-abi"] = "lp64d"
+    if name == "riscv64":
+        flags |= {"iree-llvmcpu-target-cpu": "generic-rv64", "iree-llvmcpu-target-cpu-features": _RISCV_FEATURES}
+    return flags
+
+
+# IREE has no code generator for Hopper and data-centre Blackwell, and crashes on some product names.
+# The driver compiles PTX for any later GPU, so those get the PTX of the newest earlier one.
+_PTX_FOR = {f"sm_{n}": f"sm_{n}" for n in (60, 70, 75, 80, 86, 89, 120)} | {
+    "sm_61": "sm_60",
+    "sm_87": "sm_86",
+    "sm_90": "sm_80",
+    "sm_100": "sm_80",
+    "sm_103": "sm_80",
+}
+
+
+def _cuda_flags(architecture: str) -> dict[str, str]:
+    if architecture not in _PTX_FOR:
+        known = ", ".join(sorted(_PTX_FOR, key=lambda name: int(name[3:])))
+        raise UsageError(f"unknown CUDA architecture '{architecture}'; the known ones are {known}")
+    flags = {"iree-cuda-target": _PTX_FOR[architecture]}
+    needed_ptx = {"sm_89": "+ptx78", "sm_120": "+ptx87"}.get(architecture)
+    return flags | ({"iree-cuda-target-features": needed_ptx} if needed_ptx else {})
+
+
+KINDS = {
+    "cpu": Kind(
+        "llvm-cpu",
+        "local",
+        "local-task",
+        "cpu",
+        ("host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "znver4", "aarch64", "apple-m1", "riscv64"),
+        _cpu_flags,
+    ),
+    "vmvx": Kind("vmvx", "local", "local-task", "cpu", (), lambda _: {"iree-hal-local-target-device-backends": "vmvx"}),
+    "vulkan": Kind(
+        "vulkan-spirv",
+        "vulkan",
+        "vulkan",
+        "cpu",
+        ("vp_android_baseline_2022", "rdna3", "ampere", "valhall4", "adreno"),
+        lambda architecture: {"iree-vulkan-target": architecture},
+        _DOUBLE,
+    ),
+    "cuda": Kind("cuda", "cuda", "cuda", "cuda", ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"), _cuda_flags),
+    "rocm": Kind(
+        "rocm",
+        "hip",
+        "hip",
+        "rocm",
+        ("gfx942", "gfx90a", "gfx950", "gfx1100", "gfx1201"),
+        lambda architecture: {"iree-rocm-target": architecture},
+    ),
+    "metal": Kind("metal-spirv", "metal", "metal", "cpu", (), lambda _: {}, _DOUBLE),
+}
+
+
+def resolve(name: str) -> Target:
+    kind_name, colon, architecture = name.partition(":")
+    kind = KINDS.get(kind_name)
+    if kind is None:
+        hint = did_you_mean(kind_name, KINDS) or f"; the kinds are {', '.join(KINDS)}"
+        raise UsageError(f"unknown target '{name}'{hint}")
+    if colon and not kind.architectures:
+        raise UsageError(f"unknown target '{name}': '{kind_name}' takes no architecture")
+    if colon and not re.fullmatch(r"[A-Za-z0-9][\w.-]*", architecture, re.ASCII):
+        raise UsageError(f"unknown target '{name}': an architecture is a name such as '{kind.architectures[0]}'")
+    architecture = architecture or next(iter(kind.architectures), "")
+    flags = {"iree-hal-target-device": kind.device} | kind.flags(architecture)
+    return Target(
+        name, kind_name, architecture, kind.backend, kind.device, kind.driver, kind.platform, flags, kind.lacks
+    )
+
+
+def resolve_all(names: str | Iterable[str]) -> tuple[Target, ...]:
+    """One name or several, without repeats."""
+    targets = tuple(resolve(name) for name in dict.fromkeys([names] if isinstance(names, str) else names))
+    if not targets:
+        raise UsageError("no target was given")
+    return targets
