@@ -1,0 +1,41 @@
+"""A small typed language for kernels, embedded in Python.
+
+Running the Python code emits the kernel: `for i in k.range(n)` emits one loop, whatever `n` is.
+"""
+
+from irkit.kernels.builder.buffers import Lanes, View
+from irkit.kernels.builder.control import Var
+from irkit.kernels.builder.functions import (
+    abs1,
+    abs2,
+    ceil_div,
+    copysign,
+    finfo,
+    hypot,
+    is_finite,
+    is_nan,
+    math,
+    maximum,
+    minimum,
+    product,
+    sqrt,
+)
+from irkit.kernels.builder.kernel import Kernel, dim, dims
+from irkit.kernels.builder.machine import Machine, machine, tuned_for
+from irkit.kernels.builder.scalars import (
+    INDEX,
+    Index,
+    Operand,
+    Scalar,
+    as_dtype,
+    const,
+    make_complex,
+    real_dtype,
+    select,
+)
+
+__all__ = [
+    "INDEX", "Index", "Kernel", "Lanes", "Machine", "Operand", "Scalar", "Var", "View", "abs1", "abs2", "as_dtype",
+    "ceil_div", "const", "copysign", "dim", "dims", "finfo", "hypot", "is_finite", "is_nan", "machine", "make_complex",
+    "math", "maximum", "minimum", "product", "real_dtype", "select", "sqrt", "tuned_for",
+]  # fmt: skip

@@ -1,0 +1,312 @@
+"""A kernel's frame: the executable that holds it, and the dispatch that calls it from the host function.
+
+jaxlib has none of IREE's dialects, so their ops are built unregistered, in generic form.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from irkit import dtypes, hlo, mlir
+from irkit.dtypes import DType
+from irkit.kernels.builder.buffers import Buffer, View
+from irkit.kernels.builder.control import Control
+from irkit.kernels.builder.functions import ceil_div, maximum, minimum, product
+from irkit.kernels.builder.machine import machine
+from irkit.kernels.builder.scalars import INDEX, DTypeLike, Index, Scalar, as_dtype, capturing, emit, lift, part_type
+from irkit.mlir import ir, stablehlo
+
+Extent: TypeAlias = "Index | hlo.Size"
+"""A size that the host knows: an int, a value from `dim` or arithmetic on those, or a `tensor<i32>`."""
+
+_COPY_CHUNK = 1 << 14
+_ALIGNMENT = 64
+
+
+def dim(tensor: ir.Value, axis: int) -> Index:
+    """A size of a tensor. Take it, and compute the shapes of outputs, before the kernel; use it there or inside."""
+    dtype = hlo.dtype(tensor)
+    if dtype.kind == "unsigned" and tensor.type.is_dynamic_dim(axis % tensor.type.rank):
+        # IREE cannot take a size of an unsigned tensor.
+        tensor = hlo.bitcast(tensor, f"i{dtype.bits}")
+    return _extent(hlo.size(tensor, axis))
+
+
+def dims(tensor: ir.Value) -> list[Index]:
+    return [dim(tensor, axis) for axis in range(tensor.type.rank)]
+
+
+def _extent(size: Extent) -> Index:
+    if isinstance(size, ir.Value):
+        return Scalar(emit("tensor.extract", size.type.element_type, size)).astype(INDEX)
+    if isinstance(size, Scalar) and not size.on_host:
+        raise TypeError("the size of a buffer or a grid must be computed before the kernel")
+    return size if isinstance(size, Scalar) else int(size)
+
+
+def _dynamic(shape: Sequence[Index]) -> list[ir.Value]:
+    return [size.value for size in shape if isinstance(size, Scalar)]
+
+
+def _tensor_type(shape: Sequence[Index], dtype: DType) -> ir.RankedTensorType:
+    return hlo.tensor_type([size if isinstance(size, int) else size.value for size in shape], dtype.mlir)
+
+
+def _is_empty(shape: Sequence[Index]) -> bool:
+    return any(isinstance(size, int) and size == 0 for size in shape)
+
+
+def _stored(dtype: DType) -> DType:
+    """IREE makes a program's integers signless but not a dispatch's, and packs or emulates the narrow ones."""
+    if dtype.kind in ("float", "complex"):
+        return dtype
+    return dtypes.BY_MLIR[f"i{max(dtype.bits, machine().narrowest_integer)}"]
+
+
+def _retyped(tensor: ir.Value, dtype: DType) -> ir.Value:
+    return (hlo.bitcast if hlo.dtype(tensor).bits == dtype.bits else hlo.convert)(tensor, dtype.mlir)
+
+
+def _workgroup_id(axis: int) -> Scalar:
+    index = ir.IndexType.get()
+    return Scalar(emit("stream.dispatch.workgroup.id", index, dimension=ir.IntegerAttr.get(index, axis)))
+
+
+class Kernel(Control):
+    """One dispatch at the current insertion point. The body of its `with` block is the code of one work item.
+
+    There is a work item for each element of `batch` and each point `ids` of `grid`. They run in parallel, so no
+    two may write the same element. Buffers have `batch` as their leading axes, and an item sees only its own slice.
+    """
+
+    def __init__(self, name: str, batch: Sequence[Extent] = (), grid: Sequence[Extent] = ()) -> None:
+        super().__init__()
+        self.name = name
+        self.batch = [_extent(size) for size in batch]
+        self.grid = [_extent(size) for size in grid]
+        self.ids: list[Scalar] = []
+        self._captured: dict[ir.Value, ir.Value] = {}
+        self._operands: list[ir.Value] = []
+        self._operand_sizes: list[ir.Value] = []
+        # Each result's buffer, its shape, and the operand whose memory it takes over (-1 for none).
+        self._results: list[tuple[Buffer, list[Index], int]] = []
+        self._result_bindings: list[ir.Value] = []
+
+    def __enter__(self) -> Kernel:
+        self._host_point = ir.InsertionPoint.current
+        items = product([*self.batch, *self.grid])
+        share = maximum(ceil_div(items, machine().workgroups), 1)
+        self._workgroups = ceil_div(items, share)
+        self._entry = self._open()
+        # Arguments and bindings are declared as the body asks for them, so they go before this marker.
+        self._prologue = ir.Operation.create("irkit.pending")
+        self._token = capturing.set(self._capture)
+        workgroup = _workgroup_id(0)
+        with ir.InsertionPoint(self._prologue):
+            # VMVX and SPIR-V want a buffer's type to have an offset exactly if IREE packs it after another tensor,
+            # which it decides later. With a zero that it cannot fold, every buffer has one.
+            self._zero = (_workgroup_id(2) * _ALIGNMENT).value
+        if isinstance(share, int) and share == 1:
+            self._items = iter([workgroup])
+        else:
+            self._items = self.range(workgroup * share, minimum(workgroup * share + share, items))
+        item = next(self._items)
+        for size in reversed(self.grid):
+            divisor = maximum(size, 1)
+            self.ids.insert(0, item % divisor)
+            item = item // divisor
+        self.batch_index = item
+        """The position in the flattened batch."""
+        self._body = self._scopes[-1]
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        left_open = self._scopes[-1] is not self._body
+        if error is None and not left_open:
+            next(self._items, None)
+        while self._scopes:
+            self._close(self._scopes[-1])
+        capturing.reset(self._token)
+        if error is None and left_open:
+            raise TypeError("a kernel's loop cannot be left with break or return; use while_")
+        if error is None:
+            self._dispatch()
+
+    def input(self, tensor: ir.Value, *, whole: bool = False) -> View:
+        """A read-only buffer. With `whole` it has no batch axes, and every work item sees all of it."""
+        return self._operand(tensor, whole, writable=False)
+
+    def in_place(self, tensor: ir.Value, *, whole: bool = False, copy: bool = True) -> View:
+        """An output that starts with the contents of `tensor`, which itself stays as it is.
+
+        IREE copies a tensor that is still needed, but overwrites the arguments of a program. So anything but a
+        kernel's result is copied first, unless `copy` is False because the caller knows that it is no argument.
+        """
+        is_ours = isinstance(tensor, ir.OpResult) and tensor.owner.operation.name == "flow.dispatch"
+        if copy and not is_ours:
+            with self._on_host():
+                tensor = _copied(tensor)
+        return self._operand(tensor, whole, writable=True)
+
+    def output(self, shape: Sequence[Extent], dtype: DTypeLike, *, whole: bool = False) -> View:
+        """A new buffer of this shape for each element of the batch, with undefined contents. See `View.tensor`."""
+        dtype = as_dtype(dtype)
+        with self._on_host():
+            full = [*([] if whole else self.batch), *map(_extent, shape)]
+        binding = None
+        if not _is_empty(full):
+            binding = self._argument(ir.Type.parse("!stream.binding"))
+            self._result_bindings.append(binding)
+        view = self._view(binding, full, dtype, whole, writable=True)
+        self._results.append((view.buffer, full, -1))
+        return view
+
+    def scratch(self, shape: Sequence[Extent], dtype: DTypeLike) -> View:
+        """Working memory of this work item alone."""
+        view = self.output([*self.grid, *shape], dtype)
+        return view[tuple(self.ids)] if self.ids else view
+
+    @contextmanager
+    def _on_host(self) -> Iterator[None]:
+        token = capturing.set(None)
+        try:
+            with self._host_point:
+                yield
+        finally:
+            capturing.reset(token)
+
+    def _argument(self, argument_type: ir.Type) -> ir.Value:
+        return self._entry.block.add_argument(argument_type, ir.Location.current)
+
+    def _capture(self, value: ir.Value) -> ir.Value:
+        if value not in self._captured:
+            # An index would take two of the 32 words that Vulkan promises for a kernel's scalars.
+            with self._on_host():
+                given = Scalar(value)
+                passed = given.astype("i32") if given.dtype == INDEX else given
+                self._operands.append(passed.value)
+                carrier = passed.value.type
+            with ir.InsertionPoint(self._prologue):
+                self._captured[value] = Scalar(self._argument(carrier)).astype(given.dtype).value
+        return self._captured[value]
+
+    def _operand(self, tensor: ir.Value, whole: bool, writable: bool) -> View:
+        dtype, binding = hlo.dtype(tensor), None
+        with self._on_host():
+            shape = dims(tensor)
+            if not _is_empty(shape):
+                self._operands.append(_retyped(tensor, _stored(dtype)))
+                self._operand_sizes += _dynamic(shape)
+                binding = self._argument(ir.Type.parse("!stream.binding"))
+        position = len(self._operands) - 1
+        view = self._view(binding, shape, dtype, whole, writable)
+        if writable:
+            self._results.append((view.buffer, shape, position))
+        return view
+
+    def _view(self, binding: ir.Value | None, shape: list[Index], dtype: DType, whole: bool, writable: bool) -> View:
+        buffer = Buffer(None, dtype, _stored(dtype), writable)
+        if not whole:
+            # The kernel has the batch's sizes already, and need not be passed this tensor's.
+            shape = [*self.batch, *shape[len(self.batch) :]]
+        core = tuple(shape if whole else shape[len(self.batch) :])
+        if binding is not None:
+            with ir.InsertionPoint(self._prologue):
+                length = product([*shape, buffer.width])
+                extent = length if isinstance(length, int) else ir.ShapedType.get_dynamic_size()
+                layout = ir.Attribute.parse("strided<[1], offset: ?>")
+                memref = ir.MemRefType.get([extent], part_type(buffer.stored), layout)
+                buffer.memref = emit("stream.binding.subspan", memref, binding, self._zero, *_dynamic([length]))
+        offset = 0 if whole or not self.batch else product([self.batch_index, *core])
+        return View(buffer, (), (), offset).reshape(*core)
+
+    def _dispatch(self) -> None:
+        bound = []
+        for buffer, shape, tied in self._results:
+            if buffer.memref is None:
+                buffer.tensor = _empty(shape, buffer.dtype)
+            else:
+                bound.append((buffer, shape, tied))
+        if not bound:
+            return
+        name = self._define()
+        result_sizes = [size for _, shape, _ in bound for size in _dynamic(shape)]
+        segments = [[lift(self._workgroups).value], self._operands, self._operand_sizes, result_sizes]
+        dispatch = ir.Operation.create(
+            "flow.dispatch",
+            [_tensor_type(shape, buffer.stored) for buffer, shape, _ in bound],
+            [value for segment in segments for value in segment],
+            {
+                "entry_points": ir.ArrayAttr.get([ir.SymbolRefAttr.get([name, name])]),
+                "operandSegmentSizes": ir.DenseI32ArrayAttr.get([len(segment) for segment in segments]),
+                "tied_operands": ir.ArrayAttr.get([ir.IntegerAttr.get(ir.IndexType.get(), t) for _, _, t in bound]),
+            },
+        )
+        for (buffer, _, _), result in zip(bound, dispatch.results, strict=True):
+            buffer.tensor = _retyped(result, buffer.dtype)
+
+    def _define(self) -> str:
+        """Puts the executable in the module, unless an equal one is there, and returns its name."""
+        block = self._entry.block
+        self._prologue.erase()
+        self._entry.terminate("func.return", [])
+        # A dispatch passes the buffers of its results after all its operands.
+        for binding in self._result_bindings:
+            binding.replace_all_uses_with(self._argument(binding.type))
+            block.erase_argument(binding.arg_number)
+        signature = ir.FunctionType.get([argument.type for argument in block.arguments], [])
+        attributes = {"sym_name": ir.StringAttr.get(self.name), "function_type": ir.TypeAttr.get(signature)}
+        function = ir.Operation.create("func.func", attributes=attributes, regions=1, ip=False)
+        block.append_to(function.regions[0])
+        text = function.get_asm(print_generic_op_form=True, use_local_scope=True)
+        name = f"{self.name}_{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+        function.attributes["sym_name"] = ir.StringAttr.get(name)
+
+        module = self._host_point.block.owner.operation
+        while module.name != "builtin.module":
+            module = module.parent
+        body = module.regions[0].blocks[0]
+        defined = itertools.takewhile(lambda op: op.operation.name == "stream.executable", body)
+        if all(mlir.symbol_name(op) != name for op in defined):
+            with ir.InsertionPoint.at_block_begin(body):
+                _executable(name, function)
+        return name
+
+
+def _executable(name: str, function: ir.Operation) -> None:
+    def symbol(op_name: str, visibility: str, **attributes: ir.Attribute) -> ir.Region:
+        attributes |= {"sym_name": ir.StringAttr.get(name), "sym_visibility": ir.StringAttr.get(visibility)}
+        return ir.Operation.create(op_name, attributes=attributes, regions=1).regions[0]
+
+    with ir.InsertionPoint(symbol("stream.executable", "private").blocks.append()):
+        export = symbol("stream.executable.export", "public", function_ref=ir.FlatSymbolRefAttr.get(name))
+        count = export.blocks.append(ir.IndexType.get())
+        with ir.InsertionPoint(count):
+            one = lift(1).value
+            ir.Operation.create("stream.return", [], [count.arguments[0], one, one])
+        ir.Operation.create("builtin.module", regions=1).regions[0].blocks.append().append(function)
+        ir.Operation.create("stream.executable.end")
+
+
+def _empty(shape: Sequence[Index], dtype: DType) -> ir.Value:
+    as_tensor = hlo.tensor_type([], "i32")
+    sizes = [n if isinstance(n, int) else emit("tensor.from_elements", as_tensor, n.astype("i32").value) for n in shape]
+    if hlo.is_static(sizes):
+        return stablehlo.constant(ir.Attribute.parse(f"dense<> : {_tensor_type(shape, dtype)}"))
+    return hlo.full(sizes, 0, dtype.mlir)
+
+
+def _copied(tensor: ir.Value) -> ir.Value:
+    """A copy that IREE cannot see through, as it does through `flow.tensor.clone`."""
+    shape = dims(tensor)
+    length = product(shape)
+    with Kernel("copy", grid=[ceil_div(length, _COPY_CHUNK)]) as k:
+        source, target = k.input(tensor).reshape(length), k.output(shape, hlo.dtype(tensor)).reshape(length)
+        start = k.ids[0] * _COPY_CHUNK
+        for i in k.vectorized(start, minimum(start + _COPY_CHUNK, length), source):
+            target[i] = source[i]
+    return target.tensor
