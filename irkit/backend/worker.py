@@ -32,4 +32,4 @@ def _die_with(parent: int) -> None:
     """Ends a compile that may never finish, and its linker, if the parent is killed."""
     while os.getppid() == parent:
         time.sleep(0.25)
-    os.killpg(0, signal.SIGKILL)
+    os.killpg(os.getpid(), signal.SIGKILL)
