@@ -20,7 +20,7 @@ from irkit.kernels.builder.functions import (
     product,
     sqrt,
 )
-from irkit.kernels.builder.kernel import Kernel, dim, dims
+from irkit.kernels.builder.kernel import Extent, Kernel, dim, dims
 from irkit.kernels.builder.machine import Machine, machine, tuned_for
 from irkit.kernels.builder.scalars import (
     INDEX,
@@ -35,7 +35,7 @@ from irkit.kernels.builder.scalars import (
 )
 
 __all__ = [
-    "INDEX", "Index", "Kernel", "Lanes", "Machine", "Operand", "Scalar", "Var", "View", "abs1", "abs2", "as_dtype",
-    "ceil_div", "const", "copysign", "dim", "dims", "finfo", "hypot", "is_finite", "is_nan", "machine", "make_complex",
-    "math", "maximum", "minimum", "product", "real_dtype", "select", "sqrt", "tuned_for",
+    "INDEX", "Extent", "Index", "Kernel", "Lanes", "Machine", "Operand", "Scalar", "Var", "View", "abs1", "abs2",
+    "as_dtype", "ceil_div", "const", "copysign", "dim", "dims", "finfo", "hypot", "is_finite", "is_nan", "machine",
+    "make_complex", "math", "maximum", "minimum", "product", "real_dtype", "select", "sqrt", "tuned_for",
 ]  # fmt: skip

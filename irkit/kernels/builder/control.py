@@ -17,6 +17,8 @@ from irkit.kernels.builder.machine import machine
 from irkit.kernels.builder.scalars import BOOL, INDEX, DTypeLike, Index, Operand, Scalar, const, lift, select
 from irkit.mlir import ir
 
+_SHORT = 12
+
 
 class Var(Scalar):
     """A variable. `set`, `+=` and the like change it; a plain `=` only rebinds the Python name."""
@@ -90,11 +92,18 @@ def _partition(before: Sequence[ir.Value], after: Sequence[ir.Value]) -> tuple[l
     return [i for i, kept in enumerate(same) if not kept], [i for i, kept in enumerate(same) if kept]
 
 
-def _lanes(start: Index, stop: Index, views: Sequence[View]) -> int:
+def _lanes(start: Index, stop: Index, views: Sequence[View], unroll: int = 1) -> int:
     """The machine's vector length, or less if the loop is known to be short."""
     count = min(machine().lanes(view.dtype) if view.is_contiguous else 1 for view in views)
-    length = stop - start if isinstance(start, int) and isinstance(stop, int) else views[0].longest_row
-    while isinstance(length, int) and count > 1 and count // 2 >= length:
+    count *= unroll if count > 1 else 1
+    is_exact = isinstance(start, int) and isinstance(stop, int)
+    length = stop - start if is_exact else views[0].longest_row
+    if not isinstance(length, int):
+        return count
+    # A load that follows a masked store must wait for it, which costs more than a short scalar loop.
+    if length <= _SHORT and not (is_exact and length.bit_count() == 1):
+        return 1
+    while count // 2 >= length:
         count //= 2
     return count
 
@@ -217,13 +226,13 @@ class Control:
             raise TypeError("else_ needs an if_ before it")
         return self.if_(~condition)
 
-    def vectorized(self, start: Index, stop: Index, *views: View) -> Iterator[Any]:
+    def vectorized(self, start: Index, stop: Index, *views: View, unroll: int = 1) -> Iterator[Any]:
         """A loop with independent iterations whose index is for the last axis of `views`.
 
         Where the machine has vectors and those axes are contiguous, the index is a `Lanes`, and the body is emitted
-        twice: for whole vectors and for the rest.
+        twice: for whole vectors and for the rest. `unroll`, a power of two, makes them that many times as long.
         """
-        count = _lanes(start, stop, views)
+        count = _lanes(start, stop, views, unroll)
         if count == 1:
             yield from self.range(start, stop)
             return

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple
 
 from irkit.dtypes import DType
@@ -25,7 +27,8 @@ class Machine(NamedTuple):
 
 PORTABLE = Machine(vector_bits=0, workgroups=65535, narrowest_integer=32)
 # LLVM splits a vector that is longer than the CPU's, which amounts to unrolling.
-CPU = Machine(vector_bits=512, workgroups=256, narrowest_integer=8)
+CPU = Machine(vector_bits=256, workgroups=256, narrowest_integer=8)
+AVX512 = CPU._replace(vector_bits=512)
 
 _machine = ContextVar("machine", default=PORTABLE)
 
@@ -34,11 +37,22 @@ def machine() -> Machine:
     return _machine.get()
 
 
+@functools.cache
+def _of(target: str) -> Machine:
+    kind, _, architecture = target.partition(":")
+    if kind != "cpu":
+        return PORTABLE
+    if architecture in ("", "host"):
+        features = Path("/proc/cpuinfo")
+        return AVX512 if features.exists() and "avx512f" in features.read_text() else CPU
+    return AVX512 if architecture in ("x86-64-v4", "znver4", "znver5") else CPU
+
+
 @contextmanager
 def tuned_for(targets: Iterable[Target | str]) -> Iterator[None]:
     """Kernels built in this block need to compile for these targets only."""
-    kinds = {target.partition(":")[0] if isinstance(target, str) else target.kind for target in targets}
-    token = _machine.set(CPU if kinds == {"cpu"} else PORTABLE)
+    machines = [_of(target if isinstance(target, str) else target.name) for target in targets]
+    token = _machine.set(min(machines, default=PORTABLE))
     try:
         yield
     finally:

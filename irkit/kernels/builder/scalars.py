@@ -45,8 +45,8 @@ def emit(name: str, result: ir.Type, *operands: ir.Value, **attributes: ir.Attri
     return ir.Operation.create(name, [result], list(operands), attributes).result
 
 
-# The predicates of arith.cmpf, and of arith.cmpi for signed and unsigned operands. Only != holds for a NaN.
-_PREDICATES = {"==": (1, 0, 0), "!=": (13, 1, 1), "<": (4, 2, 6), "<=": (5, 3, 7), ">": (2, 4, 8), ">=": (3, 5, 9)}
+# The predicates of arith.cmpf, and of arith.cmpi for signed and unsigned operands.
+_PREDICATES = {"==": (1, 0, 0), "<": (4, 2, 6), "<=": (5, 3, 7), "unordered": (14,)}
 # The ops of arith for float, signed and unsigned operands.
 _OPS = {
     "+": ("addf", "addi", "addi"),
@@ -299,7 +299,14 @@ def _binary(symbol: str, lhs: Any, rhs: Any) -> Scalar:
         return lhs.get()
     if isinstance(lhs, int) and rhs.dtype == INDEX and symbol in ("+", "*") and _RIGHT_IDENTITY[symbol] == lhs:
         return rhs.get()
+    # VMVX rewrites the other comparisons, and those of a value with itself, as if there were no NaN.
+    if symbol == "!=":
+        return ~_binary("==", lhs, rhs)
+    if symbol in (">", ">="):
+        return _binary(symbol.replace(">", "<"), rhs, lhs)
     x, y = unify(lhs, rhs)
+    if symbol in ("==", "<=") and x.dtype.kind == "float" and x.value == y.value:
+        return ~_binary("unordered", x, x)
     if (wide := _widened(x.dtype)) != x.dtype and (symbol in _PREDICATES or symbol in ("//", "%", ">>")):
         result = _binary(symbol, x.astype(wide), y.astype(wide))
         return result if symbol in _PREDICATES else result.astype(x.dtype)
