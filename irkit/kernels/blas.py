@@ -1,0 +1,111 @@
+"""Building blocks of the factorizations: statements on views, for use inside a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from irkit.kernels.builder import Index, Kernel, Lanes, Operand, Scalar, View, ceil_div, const, machine, minimum, select
+
+PANEL = 16
+"""How many rows or columns a blocked algorithm takes at a time."""
+
+
+def is_small(size: Index) -> bool:
+    """Whether plain loops are as fast as blocks. They always are without vectors."""
+    return not machine().vector_bits or (isinstance(size, int) and size <= 2 * PANEL)
+
+
+def panels(k: Kernel, size: Index, *, backwards: bool = False) -> Iterator[tuple[Index, Index]]:
+    """The start and stop of each panel. A small matrix is one panel, which leaves the textbook algorithm."""
+    if is_small(size):
+        yield 0, size
+        return
+    for panel in (k.reversed if backwards else k.range)(ceil_div(size, PANEL)):
+        yield panel * PANEL, minimum(panel * PANEL + PANEL, size)
+
+
+def workspace(k: Kernel, rows: Index, columns: Index, like: View) -> View:
+    """A scratch matrix. Long rows are padded, so that those of a power of two do not share a cache set."""
+    if is_small(columns) or not isinstance(columns, int):
+        return k.scratch([rows, columns], like.dtype)
+    return k.scratch([rows, (ceil_div(columns, 16) | 1) * 16], like.dtype)[:, :columns]
+
+
+def scale(k: Kernel, x: View, factor: Operand) -> None:
+    for j in k.each(x):
+        x[j] *= factor
+
+
+def divide(k: Kernel, x: View, divisor: Scalar) -> None:
+    """Unlike scaling by the reciprocal, this is right for the largest and smallest divisors."""
+    for j in k.each(x):
+        x[j] /= divisor
+
+
+def subtract_multiple(k: Kernel, y: View, factor: Scalar, x: View) -> None:
+    for j in k.each(y, x):
+        y[j] -= factor * x[j]
+
+
+def multiply(k: Kernel, c: View, a: View, b: View, *, subtract: bool = False, conjugate: bool = False) -> None:
+    """`c = a @ b`, or with `subtract`, `c -= a @ b`. With `conjugate` it uses the conjugate of `a`.
+
+    `a` and `c` are both matrices or both rows. It is fast where the rows of `b` and `c` are contiguous.
+    """
+
+    def update(c_rows: list[View], a_rows: list[View], j: Scalar | Lanes) -> None:
+        zero = const(0, c.dtype, j.count if isinstance(j, Lanes) else 1)
+        totals = [k.var(zero) for _ in c_rows]
+        for p in k.range(b.shape[0]):
+            right = b[p, j]
+            for total, row in zip(totals, a_rows, strict=True):
+                total += (row[p].conj() if conjugate else row[p]) * right
+        for total, row in zip(totals, c_rows, strict=True):
+            row[j] = row[j] - total if subtract else total
+
+    if subtract and isinstance(b.shape[0], int) and b.shape[0] == 0:
+        return
+    # A tile of sums fills half the vector registers, of which a machine with 512 bits has 32 and the others 16.
+    tile = machine().vector_bits // (128 if c.dtype.kind == "complex" else 64)
+    for j in k.vectorized(0, c.shape[-1], c, b, unroll=2):
+        if len(c.shape) == 1:
+            update([c], [a], j)
+            continue
+        tiled = c.shape[0] // tile * tile if tile else 0
+        for i in k.range(0, tiled, tile) if tile else ():
+            update([c[i + r] for r in range(tile)], [a[i + r] for r in range(tile)], j)
+        for i in k.range(tiled, c.shape[0]):
+            update([c[i]], [a[i]], j)
+
+
+def transpose(k: Kernel, target: View, source: View, *, conjugate: bool = False) -> None:
+    """`target = source.T`, in square tiles that turn in registers."""
+    rows, columns = target.shape
+    tile = min(8, machine().lanes(target.dtype))
+    tiled_rows: Index = 0
+    tiled_columns: Index = 0
+    if target.is_contiguous and source.is_contiguous and not (is_small(rows) and is_small(columns)):
+        tiled_rows, tiled_columns = rows // tile * tile, columns // tile * tile
+        halves = [[i + side for i in range(h, h + tile // 2) for side in (0, tile)] for h in (0, tile // 2)]
+        for j in k.range(0, tiled_columns, tile):
+            for i in k.range(0, tiled_rows, tile):
+                vectors = [source[j + r, Lanes(i, tile)] for r in range(tile)]
+                # Each perfect shuffle rotates the bits of an element's position by one.
+                for _ in range(tile.bit_length() - 1):
+                    pairs = zip(vectors[: tile // 2], vectors[tile // 2 :], strict=True)
+                    vectors = [x.shuffle(half, y) for x, y in pairs for half in halves]
+                for r, vector in enumerate(vectors):
+                    target[i + r, Lanes(j, tile)] = vector.conj() if conjugate else vector
+    for i in k.range(rows):
+        for j in k.range(select(i < tiled_rows, tiled_columns, 0), columns):
+            target[i, j] = source[j, i].conj() if conjugate else source[j, i]
+
+
+def substitute(k: Kernel, a: View, x: View, *, lower: bool, unit_diagonal: bool, conjugate: bool = False) -> None:
+    """Overwrites `x` with the solution of `a @ solution = x`, row by row, for a triangular `a`."""
+    n = a.shape[0]
+    for i in k.range(n) if lower else k.reversed(n):
+        known = slice(0, i) if lower else slice(i + 1, n)
+        multiply(k, x[i], a[i, known], x[known], subtract=True, conjugate=conjugate)
+        if not unit_diagonal:
+            divide(k, x[i], a[i, i].conj() if conjugate else a[i, i])

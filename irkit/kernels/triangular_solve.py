@@ -1,0 +1,43 @@
+"""Linear systems with a triangular matrix."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from irkit.kernels import blas
+from irkit.kernels.builder import Kernel, ceil_div, dims, machine, minimum
+from irkit.mlir import ir
+
+
+def trsm(
+    a: ir.Value, b: ir.Value, *, left: bool, lower: bool, transpose: Literal["N", "T", "C"], unit_diagonal: bool
+) -> ir.Value:
+    """Solves `op(a) @ x = b`, or if not `left`, `x @ op(a) = b`. It reads one triangle of `a` only."""
+    *batch, rows, columns = dims(b)
+    n, systems = (rows, columns) if left else (columns, rows)
+    # The right-hand sides are independent. A work item takes a few vectors of them.
+    share = max(1, machine().vector_bits // 8)
+    is_one_share = isinstance(systems, int) and systems <= share
+    width = systems if is_one_share else share
+    conjugate = transpose == "C"
+    with Kernel("trsm", batch, [] if is_one_share else [ceil_div(systems, share)]) as k:
+        t, source = k.input(a), k.input(b)
+        result = k.output([rows, columns], source.dtype)
+        # x op(a) = b is op(a)ᵀ xᵀ = bᵀ.
+        if (transpose != "N") == left:
+            t, lower = t.T, not lower
+        mine = slice(None) if is_one_share else slice(k.ids[0] * share, minimum((k.ids[0] + 1) * share, systems))
+        if left:
+            x = result[:, mine]
+            k.copy(x, source[:, mine])
+        else:
+            x = k.scratch([n, width], source.dtype)[:, : source[mine].shape[0]]
+            blas.transpose(k, x, source[mine])
+        for start, stop in blas.panels(k, n, backwards=not lower):
+            panel, known = slice(start, stop), slice(0, start) if lower else slice(stop, n)
+            if not blas.is_small(n):
+                blas.multiply(k, x[panel], t[panel, known], x[known], subtract=True, conjugate=conjugate)
+            blas.substitute(k, t[panel, panel], x[panel], lower=lower, unit_diagonal=unit_diagonal, conjugate=conjugate)
+        if not left:
+            blas.transpose(k, result[mine], x)
+    return result.tensor
