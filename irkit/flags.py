@@ -28,6 +28,7 @@ DEFAULTS = {
 }
 
 _EXECUTION_MODELS = {"sync": {}, "async": {"iree-execution-model": "async-external"}}
+_DEVICE = "iree-hal-target-device"
 _NAME = re.compile(r"[A-Za-z][\w.-]*", re.ASCII)
 # LLVM prints something for these and exits with success.
 _NOT_OPTIONS = re.compile(r"h|help(-.*)?|version")
@@ -49,7 +50,7 @@ def resolve(targets: Sequence[Target], options: Options = None, execution_model:
         raise UsageError(f"the execution model is 'sync' or 'async', not '{execution_model}'")
     layers = [
         _from_pairs(DEFAULTS.items(), "irkit's defaults"),
-        _from_pairs(_target_flags(targets).items(), "target " + ", ".join(target.name for target in targets)),
+        _from_pairs(_target_flags(targets), "target " + ", ".join(target.name for target in targets)),
         _from_environment(),
         _from_pairs(_EXECUTION_MODELS[execution_model].items(), "the caller"),
         _from_options(options),
@@ -68,20 +69,17 @@ def is_set(flags: Iterable[Flag], name: str) -> bool:
     return bool(values) and values[-1] in (None, "", "1", "true", "True", "TRUE")
 
 
-def _target_flags(targets: Sequence[Target]) -> dict[str, str]:
+def _target_flags(targets: Sequence[Target]) -> list[tuple[str, str]]:
     if len(targets) == 1:
-        return dict(targets[0].flags)
+        return list(targets[0].flags.items())
     kinds = [target.kind for target in targets]
     if repeated := next((kind for kind in kinds if kinds.count(kind) > 1), None):
         raise UsageError(f"a bundle holds one target of each kind, but several '{repeated}' targets were given")
     # The runtime takes the first device and backend that it has, so the fastest go first.
     ordered = sorted(targets, key=lambda target: (target.device == "local", target.kind == "vmvx"))
-    merged = {name: value for target in ordered for name, value in target.flags.items()}
-    # Repeating this flag would declare several devices. One named device with alternatives is what a bundle is.
-    merged["iree-hal-target-device"] = "device=" + ",".join(dict.fromkeys(target.device for target in ordered))
-    if local := [target.backend for target in ordered if target.device == "local"]:
-        merged["iree-hal-local-target-device-backends"] = ",".join(local)
-    return merged
+    pairs = dict.fromkeys(pair for target in ordered for pair in target.flags.items() if pair[0] != _DEVICE)
+    # Repeating this flag would declare several devices. A bundle has one, with alternatives.
+    return [(_DEVICE, "device=" + ",".join(dict.fromkeys(target.device for target in ordered))), *pairs]
 
 
 def _from_environment() -> list[Flag]:
