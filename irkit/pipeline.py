@@ -31,7 +31,7 @@ def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disab
     from irkit.passes.custom_call_lower import CustomCallLower
     from irkit.passes.fix_platform import FixPlatform
     from irkit.passes.remove_sharding import RemoveSharding
-    from irkit.passes.repair import _arithmetic, _indexing
+    from irkit.passes.repair import _arithmetic, _indexing, _shapes
 
     passes = Pipeline(
         # Recursion would never let the passes after this one, or IREE, finish.
@@ -40,11 +40,13 @@ def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disab
         FixPlatform(prefer=targets[0].platform),
         RemoveSharding(),
         *_indexing.before_lowering(targets),
+        *_shapes.before_lowering(targets),
         *_arithmetic.before_lowering(targets, demote_f64),
-        CustomCallLower(),
+        CustomCallLower(targets=tuple(target.name for target in targets)),
         *_arithmetic.before_indexing(targets),
-        *_indexing.repairs(targets),
         *_arithmetic.repairs(targets),
+        *_indexing.repairs(targets),
+        *_shapes.repairs(targets),
         *_indexing.last(targets),
         CheckLegality(targets=tuple(target.name for target in targets)),
     ).passes

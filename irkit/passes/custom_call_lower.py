@@ -15,5 +15,7 @@ class CustomCallLower(Pattern):
     name = "custom-call-lower"
     ops = ("stablehlo.custom_call",)
 
+    targets: tuple[str, ...] = ()
+
     def rewrite(self, op: ir.OpView) -> Replacement:
         raise refuse(op, "has no lowering")
