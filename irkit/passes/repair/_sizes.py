@@ -35,9 +35,7 @@ def elements(value: ir.Value) -> list[hlo.Size]:
     if (known := hlo.constant_value(value)) is not None:
         return [int(n) for n in known.flat]
     shape, op = value.type.shape, producer(value)
-    if isinstance(op, stablehlo.ReshapeOp) or (
-        isinstance(op, stablehlo.BroadcastInDimOp) and math.prod(shape) == 1
-    ):
+    if isinstance(op, stablehlo.ReshapeOp) or (isinstance(op, stablehlo.BroadcastInDimOp) and math.prod(shape) == 1):
         return elements(op.operand)
     if isinstance(op, stablehlo.ConcatenateOp) and op.dimension.value == 0:
         return [n for operand in op.operands for n in elements(operand)]

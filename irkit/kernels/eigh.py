@@ -1,0 +1,43 @@
+"""Eigenvalues and eigenvectors of a Hermitian matrix: tridiagonal form, then the QL iteration."""
+
+from __future__ import annotations
+
+from irkit.kernels import tridiagonal
+from irkit.kernels.builder import Kernel, dims, real_dtype, select
+from irkit.kernels.spectral import reflectors, tridiagonal_qr
+from irkit.kernels.spectral.common import normalize, one_fewer, set_identity, sort
+from irkit.mlir import ir
+
+
+def syevd(a: ir.Value, *, lower: bool, vectors: bool) -> tuple[ir.Value | None, ir.Value, ir.Value]:
+    """Returns the eigenvectors as columns (None without `vectors`), the eigenvalues in rising order, and `info`.
+
+    Only one triangle is read. If it is not finite, the results are NaN and `info` is the order of the matrix.
+    """
+    *batch, _, n = dims(a)
+    steps = one_fewer(n)
+    with Kernel("syevd", batch) as k:
+        source = k.input(a)
+        dtype, real = source.dtype, real_dtype(source.dtype)
+        w, info = k.output([n], real), k.output([], "i32")
+        columns, e, tau = k.scratch([n, n], dtype), k.scratch([steps], real), k.scratch([steps], dtype)
+        tridiagonal.expand(k, tridiagonal.as_lower(source, lower), columns)
+        scaling = normalize(k, columns.reshape(n * n))
+        tridiagonal.reduce(k, columns, w, e, tau)
+
+        v = basis = None
+        if vectors:
+            basis = k.scratch([n, n], real)
+            set_identity(k, basis)
+        info[()] = select(scaling.finite, tridiagonal_qr.diagonalize(k, w, e, basis), n)
+        sort(k, w, [] if basis is None else [basis], descending=False)
+        for at in k.each(w):
+            w[at] *= scaling.undo
+
+        if basis is not None:
+            v = k.output([n, n], dtype)
+            reflectors.transform_back(k, columns, tau, 1, basis, v)
+            k.copy(columns, v)
+            for i, j in k.each(columns.T):
+                (v if lower else v.flip(0))[i, j] = columns[j, i] * scaling.taint
+    return None if v is None else v.tensor, w.tensor, info.tensor

@@ -1,0 +1,60 @@
+"""Linear algebra from any spelling to any destination."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from irkit.lowerings import cpu, gpu, xla
+from irkit.lowerings.decode import translate
+from irkit.lowerings.encode import encode
+from irkit.lowerings.operations import Operation, Results
+from irkit.lowerings.portable import PORTABLE
+from irkit.lowerings.site import Site
+from irkit.lowerings.spelling import Spelling
+from irkit.lowerings.to_kernels import KERNELS, run_kernel
+from irkit.mlir import ir
+
+LEGACY_CPU = "legacy cpu"
+
+
+def _grouped(spellings: Iterable[Spelling], key: Callable[[Spelling], object]) -> dict[object, list[Spelling]]:
+    groups = defaultdict(list)
+    for spelling in spellings:
+        groups[key(spelling)].append(spelling)
+    return dict(groups)
+
+
+def _home(spelling: Spelling) -> str:
+    return f"legacy {spelling.platform}" if spelling.legacy else spelling.platform
+
+
+SPELLINGS = [*cpu.SPELLINGS, *gpu.SPELLINGS, *xla.SPELLINGS]
+BY_TARGET = _grouped(SPELLINGS, lambda spelling: spelling.target)
+_BY_HOME = _grouped(SPELLINGS, lambda spelling: (_home(spelling), spelling.operation))
+
+
+def spelling_of(site: Site) -> Spelling:
+    rows = BY_TARGET[site.call.target]
+    return next((row for row in rows if row.recognizes(site.call)), rows[0])
+
+
+def lower(site: Site, to: str) -> list[ir.Value] | None:
+    """`to` is `iree`, a platform, or `LEGACY_CPU`. A call that is at home there stays."""
+    spelling = spelling_of(site)
+    gpus_own = spelling.target == xla.TRIANGULAR_SOLVE.target and to in gpu.PREFIXES
+    if to == _home(spelling) or gpus_own:
+        return None
+
+    def perform(operation: Operation) -> Results:
+        if to == "iree" and operation.name in KERNELS:
+            return run_kernel(operation)
+        element = str(operation.first.type.element_type)
+        for row in _BY_HOME.get((to, operation.name), ()):
+            if element in row.elements and row.suits(operation):
+                return encode(row, operation)
+        if operation.name in PORTABLE:
+            return PORTABLE[operation.name](operation, perform)
+        raise site.refuse(f"is {operation.name} ({operation.signature.summary}), for which there is no {to} call")
+
+    return translate(site, spelling, perform)

@@ -1,0 +1,122 @@
+"""One call in a program: its fields, which of its results are used, and how to put values in their place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from irkit import hlo
+from irkit.core import refuse, replace
+from irkit.custom_call import TYPED_FFI, CustomCall, read_custom_call, row_major
+from irkit.errors import Refusal
+from irkit.hlo import Size
+from irkit.lowerings import tensors
+from irkit.mlir import ir, stablehlo
+
+
+def target_of(op: ir.Operation | ir.OpView) -> str:
+    """The target of a custom call. Any other op stands in the tables under its own name."""
+    name = op.operation.name
+    return str(op.attributes["call_target_name"].value if name == "stablehlo.custom_call" else name)
+
+
+def _as_call(op: ir.OpView) -> CustomCall:
+    def value(attribute: ir.Attribute) -> Any:
+        return attribute.value if isinstance(attribute, ir.BoolAttr) else stablehlo.TransposeAttr(attribute).value
+
+    flags = ("lower", "left_side", "unit_diagonal", "transpose_a")
+    config = {"lower": False} | {name: value(op.attributes[name]) for name in flags if name in op.attributes}
+    inputs, outputs = (tuple(row_major(v.type.rank) for v in values) for values in (op.operands, op.results))
+    types = tuple(result.type for result in op.results)
+    return CustomCall(target_of(op), tuple(op.operands), types, config, TYPED_FFI, inputs, outputs, {}, False, (), None)
+
+
+class Site:
+    def __init__(self, op: ir.OpView) -> None:
+        self.op = op
+        self.call = read_custom_call(op) if op.operation.name == "stablehlo.custom_call" else _as_call(op)
+        self._packed = len(op.results) == 1 and isinstance(op.results[0].type, ir.TupleType)
+
+    def refuse(self, message: str) -> Refusal:
+        return refuse(self.op, message)
+
+    def expect(self, operands: int | None, results: int | None) -> None:
+        """Refuses a call that has another number of operands or results, or any that is not a tensor."""
+        given = ("operand", operands, [v.type for v in self.call.operands]), ("result", results, self.call.result_types)
+        for kind, count, types in given:
+            if count not in (None, len(types)):
+                raise self.refuse(f"has {len(types)} {kind}s, but this target has {count}")
+            for index, of in enumerate(types):
+                if not isinstance(of, ir.RankedTensorType):
+                    raise self.refuse(f"has {of} as {kind} {index}, which is not a ranked tensor")
+
+    def field(self, name: str) -> Any:
+        config = self.call.backend_config
+        if not isinstance(config, dict) or name not in config:
+            raise self.refuse(f"lacks '{name}' in its backend_config")
+        return config[name]
+
+    def result_shape(self, index: int) -> list[Size]:
+        of = self.call.result_types[index]
+        if of.has_static_shape:
+            return list(of.shape)
+        if not self.call.result_shapes:
+            raise self.refuse(f"does not give the shape of its result {index}, {of}")
+        return tensors.sizes_in(self.call.result_shapes[index], of)
+
+    def zeros(self, index: int) -> ir.Value:
+        return hlo.full(self.result_shape(index), 0, self.call.result_types[index].element_type)
+
+    def function(self) -> ir.Operation:
+        """The one function that the call names."""
+        scope = self.op.operation
+        while scope.name != "builtin.module":
+            scope = scope.parent
+        names = self.call.called_computations
+        symbols = ir.SymbolTable(scope)
+        if len(names) != 1 or names[0] not in symbols or not len(symbols[names[0]].regions[0].blocks):
+            raise self.refuse("must name one function of the module in called_computations")
+        return symbols[names[0]].operation
+
+    def _users(self) -> Iterator[tuple[ir.Operation, int | None]]:
+        """The users of a tuple result, each with the one element that it takes."""
+        for use in list(self.op.results[0].uses):
+            user = use.owner.operation
+            yield user, user.attributes["index"].value if user.name == "stablehlo.get_tuple_element" else None
+
+    def is_used(self, index: int) -> bool:
+        if self._packed:
+            return any(taken in (index, None) for _, taken in self._users())
+        return any(True for _ in self.op.results[index].uses)
+
+    def replacement(self, values: Sequence[ir.Value | None]) -> list[ir.Value]:
+        """What `Pattern.rewrite` returns, given a value for each result; None will do for an unused one.
+
+        Erases the `get_tuple_element` ops that unpack the call.
+        """
+        declared = self.call.result_types
+        if len(values) != len(declared):
+            raise self.refuse(f"has {len(declared)} results, but its lowering gives {len(values)}")
+        for index, (value, of) in enumerate(zip(values, declared, strict=True)):
+            if value is not None and not compatible(value.type, of):
+                raise self.refuse(f"has {of} as result {index}, but its lowering gives {value.type}")
+        fitted = [
+            v if v is None or v.type == of else tensors.fit(v, of) for v, of in zip(values, declared, strict=True)
+        ]
+        if self._packed:
+            for user, taken in list(self._users()):
+                if taken is not None:
+                    replace(user, [fitted[taken]])
+            fitted = [stablehlo.tuple(fitted) if self.is_used(0) else None]
+        # Any value can replace a result that has no uses.
+        at_hand = next((value for value in (*self.op.operands, *values) if value is not None), None)
+        return [hlo.constant(0, "i32") if (kept := value or at_hand) is None else kept for value in fitted]
+
+
+def compatible(a: ir.Type, b: ir.Type) -> bool:
+    """Whether the types differ in nothing but which sizes they know."""
+    if not isinstance(a, ir.RankedTensorType) or not isinstance(b, ir.RankedTensorType):
+        return bool(a == b)
+    return (a.element_type, a.rank) == (b.element_type, b.rank) and all(
+        a.is_dynamic_dim(i) or b.is_dynamic_dim(i) or a.shape[i] == b.shape[i] for i in range(a.rank)
+    )
