@@ -5,12 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irkit.core import Pass
+from irkit.passes.repair.dynamic_broadcast import dynamic_broadcast
+from irkit.passes.repair.dynamic_concatenate import dynamic_concatenate
+from irkit.passes.repair.dynamic_convolution import dynamic_convolution
+from irkit.passes.repair.dynamic_dot import dynamic_dot
+from irkit.passes.repair.dynamic_gather import dynamic_gather
+from irkit.passes.repair.dynamic_pad import dynamic_pad
+from irkit.passes.repair.dynamic_reshape import dynamic_reshape
+from irkit.passes.repair.dynamic_update import dynamic_update
+from irkit.passes.repair.shape_assertion import shape_assertion
 from irkit.targets import Target
 
 
 def before_lowering(targets: Sequence[Target]) -> list[Pass]:
-    return []
+    return [shape_assertion()]
 
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:
-    return []
+    return [
+        # A convolution pads its input.
+        dynamic_convolution(),
+        dynamic_pad(),
+        dynamic_dot(),
+        dynamic_gather(),
+        dynamic_update(),
+        dynamic_broadcast(),
+        dynamic_reshape(),
+        # The repairs above read their sizes out of concatenations.
+        dynamic_concatenate(),
+    ]

@@ -17,7 +17,7 @@ def is_dynamic(*types: ir.Type) -> bool:
 
 
 def has_dynamic_shapes(op: ir.OpView) -> bool:
-    return is_dynamic(*op.results.types, *op.operands.types)
+    return is_dynamic(*(value.type for value in (*op.results, *op.operands)))
 
 
 def has_symbolic_sizes(survey: Survey) -> bool:
