@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -180,3 +180,30 @@ def entry_points(module: ir.Module) -> list[ir.OpView]:
         if len(function.regions[0].blocks)
         and ("sym_visibility" not in function.attributes or function.attributes["sym_visibility"].value == "public")
     ]
+
+
+def enclosing_module(op: ir.Operation) -> ir.Operation:
+    while op.name != "builtin.module":
+        op = op.parent
+    return op
+
+
+def callee(call: ir.Operation) -> ir.Operation:
+    """The function that a `func.call` names."""
+    name = call.attributes["callee"].value
+    body = enclosing_module(call).regions[0].blocks[0]
+    return next(op.operation for op in body if "sym_name" in op.attributes and symbol_name(op) == name)
+
+
+def integers(op: ir.Operation | ir.OpView, name: str, default: Sequence[int] = ()) -> list[int]:
+    """An optional attribute that holds integers."""
+    return list(op.attributes[name]) if name in op.attributes else list(default)
+
+
+def producer(value: ir.Value, name: str) -> ir.Operation | None:
+    """The op that defines the value, if it has this name."""
+    return value.owner.operation if isinstance(value, ir.OpResult) and value.owner.operation.name == name else None
+
+
+def terminator(block: ir.Block) -> ir.Operation:
+    return block.operations[len(block.operations) - 1].operation

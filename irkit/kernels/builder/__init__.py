@@ -17,6 +17,7 @@ from irkit.kernels.builder.functions import (
     math,
     maximum,
     minimum,
+    multiply_add,
     product,
     sqrt,
 )
@@ -37,5 +38,6 @@ from irkit.kernels.builder.scalars import (
 __all__ = [
     "INDEX", "Extent", "Index", "Kernel", "Lanes", "Machine", "Operand", "Scalar", "Var", "View", "abs1", "abs2",
     "as_dtype", "ceil_div", "const", "copysign", "dim", "dims", "finfo", "hypot", "is_finite", "is_nan", "machine",
-    "make_complex", "math", "maximum", "minimum", "product", "real_dtype", "select", "sqrt", "tuned_for",
+    "make_complex", "math", "maximum", "minimum", "multiply_add",
+    "product", "real_dtype", "select", "sqrt", "tuned_for",
 ]  # fmt: skip

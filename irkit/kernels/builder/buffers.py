@@ -7,7 +7,18 @@ from typing import Any
 
 from irkit.dtypes import DType
 from irkit.kernels.builder.functions import product
-from irkit.kernels.builder.scalars import INDEX, Index, Operand, Scalar, const, emit, lift, part_type, real_dtype
+from irkit.kernels.builder.scalars import (
+    INDEX,
+    Index,
+    Operand,
+    Scalar,
+    const,
+    emit,
+    lift,
+    part_type,
+    real_dtype,
+    vector_of,
+)
 from irkit.mlir import ir
 
 
@@ -18,6 +29,8 @@ class Lanes:
     start: Index
     count: int
     active: Index | None = None
+    step: Index = 1
+    """The distance between the lanes in memory, which a view fills in."""
 
     def __add__(self, offset: Index) -> Lanes:
         return replace(self, start=self.start + offset)
@@ -35,6 +48,10 @@ class Lanes:
         """Which lanes are active, each `width` times over."""
         active = self.count if self.active is None else self.active
         return _iota(self.count * width) < lift(active * width, "i32")
+
+
+def _is(index: Index, number: int) -> bool:
+    return isinstance(index, int) and index == number
 
 
 def _iota(count: int) -> Scalar:
@@ -63,6 +80,8 @@ class Buffer:
         if not isinstance(at, Lanes):
             parts = [emit("memref.load", part_type(self.stored), self.memref, i) for i in self._addresses(at)]
             return Scalar(parts, self.stored).astype(self.dtype)
+        if not _is(at.step, 1):
+            return self._load_strided(at)
         count, real = at.count * self.width, real_dtype(self.stored)
         operands = [self.memref, self._addresses(at.start)[0]]
         if at.active is not None:
@@ -72,6 +91,13 @@ class Buffer:
         if self.width == 2:
             return Scalar([flat.shuffle(range(part, count, 2)).value for part in (0, 1)], self.dtype)
         return flat.astype(self.dtype)
+
+    def _load_strided(self, at: Lanes) -> Scalar:
+        if _is(at.step, 0):
+            return self.load(at.start)
+        if _is(at.step, -1):
+            return self.load(Lanes(at.start - (at.count - 1), at.count)).shuffle(range(at.count)[::-1])
+        return vector_of([self.load(at.start + at.step * lane) for lane in range(at.count)])
 
     def store(self, at: Index | Lanes, operand: Operand) -> None:
         if not self.writable:
@@ -84,6 +110,14 @@ class Buffer:
                 ir.Operation.create("memref.store", [], [part, self.memref, address])
             return
         value = value.broadcast(at.count)
+        if _is(at.step, -1):
+            backwards = value.astype(self.dtype).shuffle(range(at.count)[::-1])
+            self.store(Lanes(at.start - (at.count - 1), at.count), backwards)
+            return
+        if not _is(at.step, 1):
+            for lane in range(at.count):
+                self.store(at.start + at.step * lane, value.shuffle([lane]).astype(self.dtype))
+            return
         if self.width == 2:
             value = value.real.shuffle([i + part for i in range(at.count) for part in (0, at.count)], value.imag)
         address = self._addresses(at.start)[0]
@@ -158,9 +192,9 @@ class View:
                 shape.append((size if position.stop is None else _index(position.stop)) - start)
                 strides.append(stride)
             elif isinstance(position, Lanes):
-                if not isinstance(stride, int) or stride != 1:
-                    raise TypeError("lanes index a contiguous axis only")
-                start, lanes = _index(position.start), position
+                if position.active is not None and not _is(stride, 1):
+                    raise TypeError("masked lanes index a contiguous axis only")
+                start, lanes = _index(position.start), replace(position, step=stride)
             else:
                 start = _index(position)
             offset = offset + product([start, stride])

@@ -32,6 +32,14 @@ def math(name: str, *operands: Operand) -> Scalar:
     return Scalar(emit(f"math.{name}", unified[0].value.type, *(x.value for x in unified)), unified[0].dtype)
 
 
+def multiply_add(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    """`x * y + z`, with one rounding where the CPU has an instruction for that."""
+    x, y, z = unify(x, y, z)
+    if x.dtype.kind != "float" or x.lanes == 1:
+        return x * y + z
+    return Scalar(emit("vector.fma", x.value.type, x.value, y.value, z.value))
+
+
 def sqrt(x: Scalar) -> Scalar:
     """The principal root, of a complex number too."""
     if not x.is_complex:

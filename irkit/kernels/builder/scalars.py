@@ -163,6 +163,14 @@ class Scalar:
         half = self.lanes // 2
         return (self.shuffle(range(half)) + self.shuffle(range(half, self.lanes))).sum()
 
+    def any(self) -> Scalar:
+        """Whether a truth value holds in some lane."""
+        if self.lanes == 1:
+            return self.get()
+        return Scalar(
+            emit("vector.reduction", part_type(BOOL), self.value, kind=ir.Attribute.parse("#vector.kind<or>"))
+        )
+
     def shuffle(self, lanes: Sequence[int], other: Scalar | None = None) -> Scalar:
         """The chosen lanes of this vector and, counting on, of `other`."""
         result = part_type(self.dtype, len(lanes))
@@ -278,6 +286,12 @@ def unify(*operands: Operand, lanes: int = 1) -> list[Scalar]:
 def make_complex(real: Operand, imag: Operand) -> Scalar:
     x, y = unify(real, imag)
     return Scalar([x.value, y.value], f"complex<{x.dtype.mlir}>")
+
+
+def vector_of(lanes: Sequence[Scalar]) -> Scalar:
+    dtype = lanes[0].dtype
+    parts = zip(*(lane.parts for lane in lanes), strict=True)
+    return Scalar([emit("vector.from_elements", part_type(dtype, len(lanes)), *part) for part in parts], dtype)
 
 
 def select(condition: Scalar | bool, if_true: Operand, if_false: Operand) -> Scalar:
