@@ -5,8 +5,10 @@ A layout lists a tensor's axes from the fastest to the slowest in memory, so row
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -307,3 +309,12 @@ def read_custom_call(op: ir.Operation | ir.OpView) -> CustomCall:
         called_computations=tuple(symbol.value for symbol in attributes.get("called_computations", ())),
         result_shapes=tuple(operands[i] for i in shape_indices) or None,
     )
+
+
+class _CallableModule(ModuleType):
+    """Importing this file makes it `irkit.custom_call`, which is also the public name of its builder."""
+
+    __call__ = staticmethod(custom_call)
+
+
+sys.modules[__name__].__class__ = _CallableModule

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from irkit.lowerings import cpu, gpu, xla
 from irkit.lowerings.decode import translate
 from irkit.lowerings.encode import encode
+from irkit.lowerings.forms import Perform
 from irkit.lowerings.operations import Operation, Results
 from irkit.lowerings.portable import PORTABLE
 from irkit.lowerings.site import Site
@@ -39,22 +40,28 @@ def spelling_of(site: Site) -> Spelling:
     return next((row for row in rows if row.recognizes(site.call)), rows[0])
 
 
-def lower(site: Site, to: str) -> list[ir.Value] | None:
-    """`to` is `iree`, a platform, or `LEGACY_CPU`. A call that is at home there stays."""
-    spelling = spelling_of(site)
-    gpus_own = spelling.target == xla.TRIANGULAR_SOLVE.target and to in gpu.PREFIXES
-    if to == _home(spelling) or gpus_own:
-        return None
+def performer(site: Site) -> Perform:
+    """Carries out neutral operations at the site's destination."""
 
     def perform(operation: Operation) -> Results:
-        if to == "iree" and operation.name in KERNELS:
+        if site.to == "iree" and operation.name in KERNELS:
             return run_kernel(operation)
         element = str(operation.first.type.element_type)
-        for row in _BY_HOME.get((to, operation.name), ()):
+        for row in _BY_HOME.get((site.to, operation.name), ()):
             if element in row.elements and row.suits(operation):
                 return encode(row, operation)
         if operation.name in PORTABLE:
             return PORTABLE[operation.name](operation, perform)
-        raise site.refuse(f"is {operation.name} ({operation.signature.summary}), for which there is no {to} call")
+        raise site.refuse(f"is {operation.name} ({operation.signature.summary}), for which there is no {site.to} call")
 
-    return translate(site, spelling, perform)
+    return perform
+
+
+def lower(site: Site, to: str | None = None) -> list[ir.Value] | None:
+    """`to` is `iree`, a platform, or `LEGACY_CPU`; by default, the site's. A call that is at home there stays."""
+    site.to = to or site.to
+    spelling = spelling_of(site)
+    gpus_own = spelling.target == xla.TRIANGULAR_SOLVE.target and site.to in gpu.PREFIXES
+    if site.to == _home(spelling) or gpus_own:
+        return None
+    return translate(site, spelling, performer(site))

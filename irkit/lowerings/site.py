@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from irkit import hlo
-from irkit.core import refuse, replace
+from irkit.core import inline_block, refuse, replace
 from irkit.custom_call import TYPED_FFI, CustomCall, read_custom_call, row_major
 from irkit.errors import Refusal
 from irkit.hlo import Size
@@ -32,8 +32,9 @@ def _as_call(op: ir.OpView) -> CustomCall:
 
 
 class Site:
-    def __init__(self, op: ir.OpView) -> None:
-        self.op = op
+    def __init__(self, op: ir.OpView, to: str = "iree") -> None:
+        """`to` is where the call is lowered to: `iree`, or a platform."""
+        self.op, self.to = op, to
         self.call = read_custom_call(op) if op.operation.name == "stablehlo.custom_call" else _as_call(op)
         self._packed = len(op.results) == 1 and isinstance(op.results[0].type, ir.TupleType)
 
@@ -49,6 +50,21 @@ class Site:
             for index, of in enumerate(types):
                 if not isinstance(of, ir.RankedTensorType):
                     raise self.refuse(f"has {of} as {kind} {index}, which is not a ranked tensor")
+
+    def expect_one_layout(self) -> None:
+        """An elementwise handler pairs elements by their place in memory."""
+        rank = self.call.result_types[0].rank
+        if len({x for x in (*self.call.operand_layouts, *self.call.result_layouts) if len(x) == rank}) > 1:
+            raise self.refuse("must have one layout for all its operands and results")
+
+    def expect_row_major(self) -> None:
+        if any(x != row_major(len(x)) for x in (*self.call.operand_layouts, *self.call.result_layouts)):
+            raise self.refuse("must have row-major layouts")
+
+    def attribute(self, name: str) -> ir.Attribute:
+        if name not in self.op.attributes:
+            raise self.refuse(f"lacks the attribute '{name}'")
+        return self.op.attributes[name]
 
     def field(self, name: str) -> Any:
         config = self.call.backend_config
@@ -67,16 +83,33 @@ class Site:
     def zeros(self, index: int) -> ir.Value:
         return hlo.full(self.result_shape(index), 0, self.call.result_types[index].element_type)
 
-    def function(self) -> ir.Operation:
-        """The one function that the call names."""
+    def sizes(self, index: int, shape: Sequence[int]) -> list[Size]:
+        """The elements of an operand that holds sizes, in row-major order."""
+        value = self.call.operands[index]
+        if value.type.shape != list(shape) or hlo.dtype(value).kind not in ("signed", "unsigned"):
+            raise self.refuse(f"has {value.type} as operand {index}, which needs integers in the shape {list(shape)}")
+        return tensors.elements(value)
+
+    def computation(self, inputs: Sequence[ir.Type], outputs: Sequence[ir.Type]) -> Callable[..., list[ir.Value]]:
+        """The one function that the call names, as a Python function that builds a copy of its body."""
         scope = self.op.operation
         while scope.name != "builtin.module":
             scope = scope.parent
         names = self.call.called_computations
         symbols = ir.SymbolTable(scope)
-        if len(names) != 1 or names[0] not in symbols or not len(symbols[names[0]].regions[0].blocks):
+        function = symbols[names[0]].operation if len(names) == 1 and names[0] in symbols else None
+        if function is None or function.name != "func.func" or len(function.regions[0].blocks) != 1:
             raise self.refuse("must name one function of the module in called_computations")
-        return symbols[names[0]].operation
+        if (found := function.attributes["function_type"].value) != (wanted := ir.FunctionType.get(inputs, outputs)):
+            raise self.refuse(f"calls @{names[0]} of type {found}, where {wanted} is needed")
+
+        def build(*arguments: ir.Value) -> list[ir.Value]:
+            copy = function.clone(ip=False)
+            results = inline_block(copy.regions[0].blocks[0], arguments)
+            copy.erase()
+            return results
+
+        return build
 
     def _users(self) -> Iterator[tuple[ir.Operation, int | None]]:
         """The users of a tuple result, each with the one element that it takes."""
@@ -111,6 +144,11 @@ class Site:
         # Any value can replace a result that has no uses.
         at_hand = next((value for value in (*self.op.operands, *values) if value is not None), None)
         return [hlo.constant(0, "i32") if (kept := value or at_hand) is None else kept for value in fitted]
+
+    def replacement_with_scratch(self, values: Sequence[ir.Value]) -> list[ir.Value]:
+        """The same for a call whose further results are workspace."""
+        scratch = range(len(values), len(self.call.result_types))
+        return self.replacement([*values, *(self.zeros(index) if self.is_used(index) else None for index in scratch)])
 
 
 def compatible(a: ir.Type, b: ir.Type) -> bool:

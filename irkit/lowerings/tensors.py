@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -38,14 +39,24 @@ class Extent:
         return self._combine(other, max, stablehlo.maximum)
 
 
+def elements(value: ir.Value) -> list[Size]:
+    """The elements of a small integer tensor in row-major order, seen through the ops by which JAX packs them."""
+    if (known := hlo.constant_value(value)) is not None:
+        return [int(n) for n in known.flat]
+    op = value.owner.opview if isinstance(value, ir.OpResult) else None
+    is_packing = isinstance(op, stablehlo.ReshapeOp) or (
+        isinstance(op, stablehlo.ConcatenateOp) and not op.dimension.value
+    )
+    if op is not None and is_packing and all(operand.type.has_static_shape for operand in op.operands):
+        return [n for operand in op.operands for n in elements(operand)]
+    count = math.prod(value.type.shape)
+    flat = hlo.reshape(hlo.convert(value, "i32"), [count] if value.type.rank else [])
+    return [take(flat, 0, i) for i in range(count)] if value.type.rank else [flat]
+
+
 def sizes_in(shape: ir.Value, of: ir.Type) -> list[Size]:
     """The sizes of a type, with the dynamic ones taken from a 1-D tensor."""
-    return [
-        hlo.convert(hlo.reshape(stablehlo.slice(shape, [axis], [axis + 1], [1]), []), "i32")
-        if of.is_dynamic_dim(axis)
-        else of.shape[axis]
-        for axis in range(of.rank)
-    ]
+    return [size if of.is_dynamic_dim(axis) else of.shape[axis] for axis, size in enumerate(elements(shape))]
 
 
 def fit(value: ir.Value, to: ir.Type) -> ir.Value:

@@ -6,20 +6,21 @@ from irkit import emitters, hlo
 from irkit.lowerings.site import Site, compatible
 from irkit.mlir import ir, stablehlo
 
+TARGETS = [f"{prefix}_threefry2x32{suffix}" for prefix in ("cu", "hip") for suffix in ("", "_ffi")]
+
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
 
 
-def lower(site: Site, to: str) -> list[ir.Value]:
+def lower(site: Site) -> list[ir.Value]:
     # The untyped call has the number of elements as a fifth operand when that is dynamic.
     site.expect(5 if len(site.call.operands) == 5 and not site.call.target.endswith("_ffi") else 4, 2)
     key0, key1, x0, x1 = operands = site.call.operands[:4]
     if str(x0.type.element_type) != "ui32" or not all(compatible(value.type, x0.type) for value in operands):
         raise site.refuse("must have four operands of one ui32 type")
-    if len({*site.call.operand_layouts[:4], *site.call.result_layouts}) > 1:
-        raise site.refuse("must have one layout for all its operands and results")
-    if to in emitters.GPU_PREFIXES:
-        return emitters.threefry2x32(to, (key0, key1), (x0, x1))
+    site.expect_one_layout()
+    if site.to in emitters.GPU_PREFIXES:
+        return site.replacement(emitters.threefry2x32(site.to, (key0, key1), (x0, x1)))
 
     def plus(value: ir.Value, n: int) -> ir.Value:
         return stablehlo.add(value, hlo.full_like(value, n))
@@ -35,4 +36,4 @@ def lower(site: Site, to: str) -> list[ir.Value]:
             x0 = stablehlo.add(x0, x1)
             x1 = stablehlo.xor(x0, rotate(x1, distance))
         x0, x1 = stablehlo.add(x0, keys[group % 3]), plus(stablehlo.add(x1, keys[(group + 1) % 3]), group)
-    return [x0, x1]
+    return site.replacement([x0, x1])

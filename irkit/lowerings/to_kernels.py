@@ -11,6 +11,7 @@ from irkit.mlir import ir
 KERNELS = {
     "potrf": "cholesky", "trsm": "triangular_solve", "getrf": "lu", "pivots_to_permutation": "lu",
     "geqrf": "qr", "geqp3": "qr", "orgqr": "qr", "ormqr": "qr", "gtsv": "tridiagonal_solve",
+    "gtsv_perturbed": "tridiagonal_solve",
     "syevd": "eigh", "gesdd": "svd", "geev": "eig", "gees": "schur", "gehrd": "hessenberg", "sytrd": "tridiagonal",
 }  # fmt: skip
 

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from irkit.core import Pattern, Replacement
-from irkit.errors import UsageError
+from irkit import extensions, mlir
+from irkit.core import Pass, Replacement, Survey, diagnose, rewrite_each
+from irkit.errors import Diagnostic, IrkitError, Refusal, UsageError
 from irkit.mlir import ir
 from irkit.targets import resolve_all
 
 _DESTINATIONS = ("iree", "cpu", "cuda", "rocm")
+_CALL = "stablehlo.custom_call"
+_LINEAR_ALGEBRA = ("stablehlo.cholesky", "stablehlo.triangular_solve")
+# How deeply users' lowerings may build calls for each other.
+_DEEPEST = 16
 
 
 @dataclass(frozen=True)
-class CustomCallLower(Pattern):
+class CustomCallLower(Pass):
     """Lowers custom calls to code that runs on every target, or to the calls of one platform."""
 
     name = "custom-call-lower"
-    ops = ("stablehlo.custom_call", "stablehlo.cholesky", "stablehlo.triangular_solve")
 
     to: str = "iree"
     """`iree` for kernels; `cpu`, `cuda` or `rocm` for the calls that JAX writes for that platform."""
@@ -30,9 +35,70 @@ class CustomCallLower(Pattern):
         if self.targets:
             resolve_all(self.targets)
 
-    def rewrite(self, op: ir.OpView) -> Replacement:
-        from irkit import lowerings
-        from irkit.kernels.builder import tuned_for
+    def needed(self, survey: Survey) -> bool:
+        return survey.has(_CALL, *_LINEAR_ALGEBRA)
 
+    def apply(self, module: ir.Module) -> bool:
+        return self.apply_surveyed(module, Survey(module))
+
+    def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
+        from irkit.kernels.builder import tuned_for
+        from irkit.lowerings import table
+
+        computations = {name for op in survey.ops(_CALL) for name in _computations(op)}
+        refusals: list[Diagnostic] = []
         with tuned_for(self.targets):
-            return lowerings.lower(op, self.to)
+            changed = bool(extensions.LOWERINGS) and _apply_registered(module, refusals)
+            ops = (Survey(module) if changed else survey).ops(_CALL, *_LINEAR_ALGEBRA)
+            # A lowering copies the function that its call names, so the calls in that function go first.
+            ops.sort(key=lambda op: bool(_computations(op)))
+            changed |= _rewrite(ops, lambda op: table.lower(op, self.to), refusals)
+        if changed and computations:
+            _erase_unused(module, computations)
+        if refusals:
+            raise Refusal(*refusals)
+        return changed
+
+
+def _computations(op: ir.Operation) -> list[str]:
+    return (
+        [name.value for name in op.attributes["called_computations"]] if "called_computations" in op.attributes else []
+    )
+
+
+def _rewrite(
+    ops: Sequence[ir.Operation], rewrite: Callable[[ir.OpView], Replacement], refusals: list[Diagnostic]
+) -> bool:
+    try:
+        return rewrite_each(ops, rewrite)
+    except Refusal as refusal:
+        refusals += refusal.diagnostics
+        return True
+
+
+def _apply_registered(module: ir.Module, refusals: list[Diagnostic]) -> bool:
+    from irkit.lowerings import registered
+
+    def waiting() -> list[ir.Operation]:
+        return [
+            op for op in mlir.walk(module, _CALL) if op.attributes["call_target_name"].value in extensions.LOWERINGS
+        ]
+
+    for depth in range(_DEEPEST):
+        if not _rewrite(waiting(), registered.lower, refusals):
+            return depth > 0
+    raise IrkitError(*(diagnose(op, f"is still there after {_DEEPEST} rounds of its lowering") for op in waiting()[:1]))
+
+
+def _erase_unused(module: ir.Module, names: set[str]) -> None:
+    """JAX leaves a comparator or a reducer public, and ends it with an op that IREE accepts only in a region."""
+    for op in mlir.walk(module, _CALL, "func.call", "stablehlo.composite"):
+        names -= {
+            *_computations(op),
+            *(op.attributes[key].value for key in ("callee", "decomposition") if key in op.attributes),
+        }
+    for function in mlir.functions(module):
+        if mlir.symbol_name(function) in names and len(blocks := function.regions[0].blocks):
+            *_, last = blocks[0].operations
+            if last.operation.name == "stablehlo.return" or function not in mlir.entry_points(module):
+                function.operation.erase()

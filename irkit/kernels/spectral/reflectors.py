@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irkit.kernels.builder import Index, Kernel, Scalar, View, abs2, copysign, finfo, maximum, real_dtype, select, sqrt
+from irkit.kernels.builder import Index, Kernel, Scalar, View, abs2, copysign, finfo, maximum, real_dtype, sqrt
 from irkit.kernels.spectral.common import magnitude, set_identity
 
 
