@@ -10,9 +10,14 @@ from irkit.passes.repair.expand_atan2 import ExpandAtan2
 from irkit.passes.repair.expand_cbrt import ExpandCbrt
 from irkit.passes.repair.expand_chlo import ExpandChlo
 from irkit.passes.repair.expand_f64_math import ExpandF64Math
+from irkit.passes.repair.expand_fft import ExpandFft
 from irkit.passes.repair.expand_power import ExpandPower
 from irkit.passes.repair.expand_remainder import ExpandRemainder
+from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
+from irkit.passes.repair.reinterpret_bitcast import reinterpret_bitcast
+from irkit.passes.repair.reverse_unsigned import reverse_unsigned
+from irkit.passes.repair.split_complex import SplitComplex
 from irkit.targets import Target
 
 
@@ -22,8 +27,14 @@ def before_lowering(targets: Sequence[Target], demote_f64: bool) -> list[Pass]:
 
 
 def before_indexing(targets: Sequence[Target]) -> list[Pass]:
-    return [ExpandChlo()]
+    names = tuple(target.name for target in targets)
+    return [ExpandChlo(), ExpandRng(targets=names), SplitComplex(), ExpandFft(targets=names)]
 
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:
     return [ExpandF64Math(), ExpandPower(), ExpandTrigonometry(), ExpandAtan2(), ExpandCbrt(), ExpandRemainder()]
+
+
+def last(targets: Sequence[Target]) -> list[Pass]:
+    """What must also hold for the ops that the other repairs make."""
+    return [reverse_unsigned(), reinterpret_bitcast()]

@@ -20,7 +20,7 @@ def _binary(name: str, reflected: bool = False) -> Callable[[Array, Operand], Ar
 
 def _comparison(direction: str) -> Callable[[Array, Operand], Array]:
     def operator(self: Array, other: Operand) -> Array:
-        return Array(hlo.compare(direction, self.value, self.like(other).value))
+        return self.compare(direction, other)
 
     return operator
 
@@ -48,6 +48,9 @@ class Array:
         """Any elementwise op of StableHLO whose result has the type of its operands."""
         operands = [self.value, *(self.like(other).value for other in others)]
         return Array(ir.Operation.create(f"stablehlo.{name}", [self.value.type], operands).result)
+
+    def compare(self, direction: str, other: Operand) -> Array:
+        return Array(hlo.compare(direction, self.value, self.like(other).value))
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -29,6 +29,21 @@ def blocks(op: ir.Operation) -> Iterator[ir.Block]:
     return (block for region in op.regions for block in region.blocks)
 
 
+def enum(op: ir.Operation | ir.OpView, name: str) -> str:
+    """The case of one of StableHLO's enumerations; empty if the op lacks the attribute."""
+    return re.findall(r"\w+", str(op.attributes[name]))[-1] if name in op.attributes else ""
+
+
+def rebuilt(op: ir.Operation | ir.OpView, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> ir.Operation:
+    """An op of the same kind and attributes on other operands. It takes over the regions."""
+    attributes = {name: op.attributes[name] for name in op.attributes}
+    new = ir.Operation.create(op.operation.name, list(results), list(operands), attributes, regions=len(op.regions))
+    for old_region, region in zip(op.regions, new.regions, strict=True):
+        for block in list(old_region.blocks):
+            block.append_to(region)
+    return new.operation
+
+
 def retype(op: ir.Operation, elements: Mapping[str, str]) -> None:
     """Changes the types of the values that the op defines, and of a function's signature."""
     for value in (*op.results, *(argument for block in blocks(op) for argument in block.arguments)):
@@ -44,11 +59,14 @@ def read_constant(op: ir.Operation | ir.OpView) -> np.ndarray | None:
 
     The bindings cannot view complex or narrow elements, so this reads the printed form, which is exact.
     """
-    attribute = op.attributes["value"]
-    if not isinstance(attribute, ir.DenseElementsAttr):
+    result = op.results[0].type
+    element = dtypes.BY_MLIR[str(result.element_type)]
+    if 0 in result.shape:
+        return np.zeros(result.shape, element.numpy)
+    _, found, text = op.operation.get_asm(use_local_scope=True, assume_verified=True).partition(" dense<")
+    if not found:
         return None
-    element = dtypes.BY_MLIR[str(attribute.type.element_type)]
-    text = str(attribute).partition("<")[2].partition(">")[0]
+    text = text.partition(">")[0]
     if text.startswith('"0x'):
         flat = np.frombuffer(bytes.fromhex(text[3:-1]), element.numpy)
     elif element.kind in ("float", "complex"):
@@ -58,7 +76,7 @@ def read_constant(op: ir.Operation | ir.OpView) -> np.ndarray | None:
         flat = np.array([np.asarray(n).astype(part) for n in numbers], part).view(element.numpy)
     else:
         flat = np.array([int(word) for word in re.findall(r"-?\d+", text)], element.numpy)
-    return flat.reshape(() if flat.size == 1 else attribute.type.shape)
+    return flat.reshape(() if flat.size == 1 else result.shape)
 
 
 def splat_shape(values: np.ndarray, like: ir.Value) -> list[int] | None:
