@@ -20,6 +20,8 @@ class Source(NamedTuple):
     platforms: tuple[str, ...] = ()
     """The platforms that an export was lowered for, in the order of its platform index."""
     devices: int = 1
+    sound: bool = False
+    """The bytes were written just now, from a live module, so they cannot be damaged."""
 
 
 def read(program: Any) -> Source:
@@ -41,7 +43,7 @@ def read(program: Any) -> Source:
     if hasattr(program, "operation"):
         buffer = io.BytesIO()
         program.operation.write_bytecode(buffer, desired_version=4)
-        return Source("<module>", buffer.getvalue())
+        return Source("<module>", buffer.getvalue(), sound=True)
     raise UsageError(
         f"a program is a path, text, bytes, an ir.Module, or JAX's Lowered or Exported, not {type(program).__name__}"
     )

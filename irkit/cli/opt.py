@@ -12,15 +12,16 @@ from contextlib import contextmanager
 
 from irkit.cli import common
 from irkit.cli.catalog import Catalog
-from irkit.core import Pass, Pipeline
+from irkit.core import Pass, Pipeline, Survey, warn
 from irkit.errors import Diagnostic, IrkitError, UsageError, collecting_warnings, in_file, report_warning
 from irkit.loader import load
 from irkit.mlir import BYTECODE_MAGIC, ir
 from irkit.source import Source
-from irkit.writer import serialize
+from irkit.writer import consumer_of, serialize
 
 _SPLIT_MARKER = re.compile(rb"(?m)^[ \t]*// -----[ \t\r]*$")
 _PIPELINE = "--pass-pipeline"
+_REPORT = "--report-compatibility"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,8 +39,10 @@ def _parser() -> common.Parser:
     add("-o", dest="output", default="-", metavar="FILE", help="the output (default: stdout)")
     add(_PIPELINE, metavar="TEXT", help="passes in MLIR's syntax: builtin.module(a,b{key=value})")
     add("--load-pass-plugin", action="append", default=[], metavar="FILE", help="a Python file of passes or lowerings")
+    add(_REPORT, nargs="?", choices=["table", "json"], help="print the oldest consumers that take the program; =json")
     for flag, summary in {
         "--list-passes": "list the passes and their options",
+        "--list-consumers": "list the consumers of --downgrade-stablehlo, and what each one lacks",
         "--split-input-file": "treat the parts between '// -----' lines as programs of their own",
         "--verify-diagnostics": "check diagnostics against the input's expected-error and expected-warning comments",
         "--emit-bytecode": "write bytecode; after a downgrade, a portable artifact",
@@ -70,6 +73,9 @@ def _sort_words(argv: Sequence[str], own_flags: Sequence[str]) -> tuple[list[str
             if not equals and not (value := next(words, "")):
                 raise UsageError(f"{_PIPELINE} needs a value")
             pass_flags.append((flag, value))
+        elif flag == _REPORT:
+            # Left bare, it would take the file name for its value.
+            own.append(f"{flag}={value or 'table'}")
         elif flag in own_flags:
             own.append(flag + equals + value)
         else:
@@ -83,6 +89,11 @@ def _run(argv: list[str]) -> int:
     args = parser.parse_args(own)
     if args.version:
         common.print_version()
+        return 0
+    if args.list_consumers:
+        from irkit.cli.compatibility import list_consumers
+
+        print(list_consumers(), end="")
         return 0
     catalog = Catalog(args.load_pass_plugin, parser.option_names())
     if args.list_passes:
@@ -150,8 +161,22 @@ class _Driver:
         with self._timing("Parser"):
             module = load(source)
         self._pipeline.apply(module, self._observing)
+        if self._args.report_compatibility:
+            from irkit.cli.compatibility import report_compatibility
+
+            return report_compatibility(module, self._args.report_compatibility).encode()
+        self._check_downgrade(module)
         with self._timing("Output"):
             return self._serialize(module, bytecode=self._args.emit_bytecode)
+
+    def _check_downgrade(self, module: ir.Module) -> None:
+        """A pass after the downgrade may have brought back what the consumer lacks."""
+        passes = self._pipeline.passes
+        if passes and passes[-1].name != "downgrade-stablehlo" and (consumer := consumer_of(module)):
+            from irkit.compatibility.driver import explain, obstacles
+
+            for op, gates in {found.op.name: found for found in obstacles(Survey(module), consumer)}.values():
+                warn(op, f"was written after the downgrade, and {explain(gates, consumer)}")
 
     def _serialize(self, module: ir.Module, bytecode: bool) -> bytes:
         generic, debug_info = self._args.mlir_print_op_generic, self._args.mlir_print_debuginfo

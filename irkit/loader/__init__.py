@@ -7,7 +7,7 @@ from typing import Any
 
 from irkit import legacy, mlir
 from irkit.errors import IrkitError, in_file
-from irkit.loader import exported, text
+from irkit.loader import exported, text, trial
 from irkit.mlir import ir, stablehlo
 from irkit.source import Source, read
 
@@ -40,13 +40,21 @@ def _parse(source: Source, context: ir.Context) -> ir.Module:
     if not source.data.startswith(mlir.BYTECODE_MAGIC):
         return legacy.parse_text(text.decode(source), source.name, context)
     portable, current = _PORTABLE_HEADER.match(source.data), stablehlo.get_current_version()
-    try:
+
+    def read_bytecode() -> ir.Module:
         with mlir.translating_errors():
             module = ir.Module.parse(source.data, context)
         if portable:
             mlir.run_passes(module, f"vhlo-to-version{{target={current}}},vhlo-legalize-to-stablehlo")
             with mlir.translating_errors():
                 module.operation.verify()
+        return module
+
+    try:
+        if not source.sound:
+            # Some damage passes the verifier, and shows only when the module is used.
+            trial.try_in_child(lambda: _use(read_bytecode()), len(source.data))
+        return read_bytecode()
     except IrkitError as error:
         cause = error.diagnostics[0].message
         if portable and _numbers(version := portable[1].decode()) > _numbers(current):
@@ -55,7 +63,15 @@ def _parse(source: Source, context: ir.Context) -> ir.Module:
                 f"upgrade jaxlib, or downgrade the artifact where it was made ({cause})"
             ) from None
         raise IrkitError(f"cannot read the bytecode, which is damaged or from a newer MLIR: {cause}") from None
-    return module
+
+
+def _use(module: ir.Module) -> None:
+    module.operation.get_asm(large_elements_limit=64, large_resource_limit=64, enable_debug_info=True)
+    for op in mlir.walk(module):
+        # The bindings raise for a name that is not UTF-8.
+        mlir.position(op.location), list(op.attributes)
+    with module.context, module.operation.location:
+        legacy.upgrade(module)
 
 
 def _numbers(version: str) -> list[int]:

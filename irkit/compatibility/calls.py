@@ -1,0 +1,119 @@
+"""Custom calls that an old consumer has no handler for, or knows by another spelling."""
+
+from __future__ import annotations
+
+import re
+
+from irkit import hlo
+from irkit.compatibility.finders import attributes_of, calls_to
+from irkit.core import Replacement, Survey, warn
+from irkit.mlir import ir
+
+_TYPED_FFI = 4
+# Functions that JAX calls out for, or that its exports spell as calls because StableHLO has no op for them.
+_MATH = {
+    **{f"mhlo.{name}": f"chlo.{name}" for name in ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "sinh")},
+    **{f"{on}_{name}_ffi": f"chlo.{name}" for on in ("cpu", "cu", "hip") for name in ("lgamma", "digamma")},
+    "mhlo.tan": "stablehlo.tan",
+    "mhlo.topk": "chlo.top_k",
+}
+_LAPACK = re.compile(r"lapack_[sdcz]\w+_ffi")
+_RECENT_LAPACK = re.compile(r"lapack_[sdcz](trsm|ormqr|unmqr|gtsv|gesvd)_ffi|tridiagonal_solve_perturbed_ffi")
+_GPU = re.compile(r"(cu|hip)((solver|sparse|_)\w+_ffi|_lu_pivots_to_permutation|hybrid_\w+)")
+
+
+def math_calls(survey: Survey) -> list[ir.Operation]:
+    return calls_to(survey, _MATH.__contains__)
+
+
+def shape_assertions(survey: Survey) -> list[ir.Operation]:
+    return calls_to(survey, "shape_assertion".__eq__)
+
+
+def lapack_calls(survey: Survey) -> list[ir.Operation]:
+    return calls_to(survey, _LAPACK.fullmatch)
+
+
+def recent_lapack_calls(survey: Survey) -> list[ir.Operation]:
+    """Those that jaxlib 0.4.38 lacks, or takes with other operands."""
+    return calls_to(survey, _RECENT_LAPACK.fullmatch)
+
+
+def gpu_calls(survey: Survey) -> list[ir.Operation]:
+    return calls_to(survey, _GPU.fullmatch)
+
+
+def typed_calls(survey: Survey) -> list[ir.Operation]:
+    calls = survey.ops("stablehlo.custom_call")
+    return [op for op in calls if "api_version" in op.attributes and op.attributes["api_version"].value == _TYPED_FFI]
+
+
+def to_op(op: ir.OpView) -> Replacement:
+    name, types = _MATH[op.call_target_name.value], [result.type for result in op.results]
+    if not len(op.operands):
+        return None
+    if name != "chlo.top_k":
+        return ir.Operation.create(name, types, [op.operands[0]]).results if types == [op.operands[0].type] else None
+    fields = attributes_of(op).get("mhlo.attributes")
+    if fields is None or "k" not in fields or ("largest" in fields and not fields["largest"].value):
+        return None
+    return ir.Operation.create(name, types, [op.operands[0]], {"k": fields["k"]}).results
+
+
+def drop_assertion(op: ir.OpView) -> Replacement:
+    if len(op.results) or not len(op.operands):
+        return None
+    holds = hlo.constant_value(op.operands[0])
+    if holds is None:
+        warn(op, "is dropped: the consumer will not check the sizes of the arguments")
+    return [] if holds is None or holds.all() else None
+
+
+def without_recent_lapack(op: ir.OpView) -> Replacement:
+    """The same operation in plain StableHLO, or by way of the calls that jaxlib has had for longer."""
+    from irkit.lowerings import cpu, linalg
+    from irkit.lowerings.decode import translate
+    from irkit.lowerings.encode import encode
+    from irkit.lowerings.operations import Operation, Results
+    from irkit.lowerings.portable import PORTABLE
+    from irkit.lowerings.site import Site
+
+    site = Site(op)
+
+    def perform(operation: Operation) -> Results:
+        if operation.name in PORTABLE:
+            return PORTABLE[operation.name](operation, perform)
+        element = str(operation.first.type.element_type)
+        for row in cpu.SPELLINGS:
+            fits = row.operation == operation.name and element in row.elements
+            if fits and not row.legacy and not _RECENT_LAPACK.fullmatch(row.target):
+                return encode(row, operation)
+        raise site.refuse("has no older counterpart")
+
+    return translate(site, linalg.spelling_of(site), perform)
+
+
+def to_legacy_lapack(op: ir.OpView) -> Replacement:
+    from irkit.lowerings import linalg
+    from irkit.lowerings.site import Site
+
+    return linalg.lower(Site(op), linalg.LEGACY_CPU) if op.call_target_name.value in linalg.BY_TARGET else None
+
+
+def without_gpu_library(op: ir.OpView) -> Replacement:
+    """The solvers' older calls hold workspace sizes that only the vendor's library can tell, so those stay."""
+    from irkit import lowerings
+
+    target = op.call_target_name.value
+    return lowerings.lower(op, "cpu") if "threefry" in target or "pivots" in target else None
+
+
+def move_dictionary(op: ir.OpView) -> Replacement:
+    """Before StableHLO had the typed FFI, JAX put the dictionary beside the call, which is where XLA looks for it."""
+    attributes = op.attributes
+    if "mhlo.backend_config" not in attributes:
+        given = attributes_of(op).get("backend_config")
+        attributes["mhlo.backend_config"] = given if isinstance(given, ir.DictAttr) else ir.DictAttr.get({})
+    attributes["backend_config"] = ir.StringAttr.get("")
+    del attributes["api_version"]
+    return op.results

@@ -1,0 +1,74 @@
+"""Takes a module through the gates that are closed for a consumer, and says what does not get through."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from irkit.compatibility import CONSUMER_ATTRIBUTE, consumers
+from irkit.compatibility.consumers import Consumer, dotted, numbers
+from irkit.compatibility.gates import GATES, NEVER, Gate
+from irkit.core import Survey, diagnose, was_refused
+from irkit.errors import Diagnostic, Refusal
+from irkit.mlir import ir
+
+
+class Obstacle(NamedTuple):
+    """An op that a consumer does not take."""
+
+    op: ir.Operation
+    gates: list[Gate]
+
+
+def closed_gates(consumer: Consumer) -> list[Gate]:
+    return [gate for gate in GATES if gate.closed_for(consumer)]
+
+
+def obstacles(survey: Survey, consumer: Consumer) -> list[Obstacle]:
+    found = defaultdict(list)
+    for gate in closed_gates(consumer):
+        for op in () if gate.optional else gate.find(survey):
+            found[op].append(gate)
+    return [Obstacle(op, gates) for op, gates in found.items()]
+
+
+def rewrite(module: ir.Module, survey: Survey, consumer: Consumer) -> tuple[Survey, list[Diagnostic]]:
+    """Rewrites what can be, in place. Returns the new survey, and the errors of rewrites that gave up on an op."""
+    errors: list[Diagnostic] = []
+    for gate in closed_gates(consumer):
+        if gate.rewrite and (ops := gate.find(survey)):
+            try:
+                gate.rewrite(module, ops, consumer)
+            except Refusal as refusal:
+                advice = explain([gate], consumer)
+                errors += (d._replace(message=f"{d.message}; it {advice}") for d in refusal.diagnostics)
+            survey = Survey(module)
+    return survey, errors
+
+
+def downgrade(module: ir.Module, survey: Survey, consumer: Consumer) -> None:
+    survey, errors = rewrite(module, survey, consumer)
+    left = (obstacle for obstacle in obstacles(survey, consumer) if not was_refused(obstacle.op))
+    errors += (diagnose(op, explain(gates, consumer)) for op, gates in left)
+    if errors:
+        raise Refusal(*errors)
+    module.operation.attributes[CONSUMER_ATTRIBUTE] = ir.StringAttr.get(consumer.name)
+
+
+def explain(gates: Sequence[Gate], consumer: Consumer) -> str:
+    """Why the consumer does not take an op that uses these features, and who does."""
+    gate = max(gates, key=lambda gate: numbers(gate.since))
+    if gate.since == NEVER:
+        return f"uses {gate.feature}, which no version of StableHLO has"
+    if gate.parsed_by(consumer):
+        cause = f"which StableHLO has since {gate.since} but {consumer.name} does not compile rightly"
+    elif consumer.family == "stablehlo":
+        cause = f"which needs StableHLO {gate.since}, not {consumer.release}"
+    else:
+        cause = f"which needs StableHLO {gate.since}, and {consumer.name} has {dotted(consumer.version)}"
+    own = [row for row in consumers.rows(consumer.family) if row.version >= consumer.version]
+    able = (row for row in own + consumers.rows("jaxlib") if not any(gate.closed_for(row) for gate in gates))
+    oldest = next(able, None)
+    advice = f"the oldest consumer that would do is {oldest.name}" if oldest else "no known consumer would do"
+    return f"uses {gate.feature}, {cause}; {advice}"

@@ -1,0 +1,295 @@
+"""What stands in for the features that an old consumer lacks."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+
+import numpy as np
+
+from irkit import dtypes, hlo, mlir, narrow_types
+from irkit.compatibility import finders
+from irkit.compatibility.consumers import Consumer
+from irkit.core import Replacement, Survey, inline_block, replace, rewrite_each, warn
+from irkit.errors import IrkitError
+from irkit.mlir import ir, stablehlo
+
+_FRONTEND_ATTRIBUTES = "mhlo.frontend_attributes"
+
+
+def _expand(ops: list[ir.Operation], version: str) -> None:
+    """Upstream's expansion of these ops alone. On the whole module it would expand all else that `version` lacks."""
+    scratch = ir.Module.create()
+    taken, pending = [], []
+    for number, op in enumerate(ops):
+        inner = mlir.walk(op)
+        own = {v for o in inner for v in (*o.results, *(a for r in o.regions for b in r for a in b.arguments))}
+        taken.append(list(dict.fromkeys(v for o in inner for v in o.operands if v not in own)))
+        types = [value.type for value in taken[-1]]
+        with ir.InsertionPoint(scratch.body):
+            function = mlir.func.FuncOp(f"f{number}", (types, [result.type for result in op.results]))
+        with ir.InsertionPoint(function.add_entry_block()):
+            copy = op.clone().operation
+            mlir.func.ReturnOp(list(copy.results))
+        arguments = dict(zip(taken[-1], function.arguments, strict=True))
+        for user in mlir.walk(copy):
+            for index, value in enumerate(user.operands):
+                user.operands[index] = arguments.get(value, value)
+    mlir.run_passes(scratch, f"stablehlo-compatibility-expander{{target={version}}}")
+    for op, function, values in zip(ops, scratch.body.operations, taken, strict=True):
+        with ir.InsertionPoint(op):
+            results = inline_block(function.regions[0].blocks[0], values)
+        function.operation.regions[0].blocks[0].operations[0].operation.erase()
+        pending.append((op, results))
+    # Only now, because one op's result may be among the values that the next one takes.
+    for op, results in pending:
+        replace(op, results)
+
+
+def expand_batching(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    _expand(ops, "1.0.0")
+
+
+def inline_resource(op: ir.OpView) -> Replacement:
+    """The bindings give no access to a blob, but MLIR prints it after an op that stands alone."""
+    blob = re.search(r'dialect_resources.*"0x[0-9A-F]{8}([0-9A-F]*)"', str(op.operation.clone(ip=False)), re.DOTALL)
+    element = dtypes.BY_MLIR.get(str(op.result.type.element_type))
+    if not blob or not element or len(blob[1]) != 2 * element.numpy.itemsize * math.prod(op.result.type.shape):
+        return None
+    return hlo.constant(
+        np.frombuffer(bytes.fromhex(blob[1]), element.numpy).reshape(op.result.type.shape), element.mlir
+    )
+
+
+def _attempt(module: ir.Module, pipeline: str) -> None:
+    """Runs upstream passes that may give up halfway; if they do, the module stays as it is."""
+    trial = mlir.clone(module)
+    try:
+        mlir.run_passes(trial, pipeline)
+        with mlir.translating_errors():
+            trial.operation.verify()
+    except IrkitError:
+        return
+    mlir.run_passes(module, pipeline)
+
+
+def remove_sharding(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    from irkit.passes.remove_sharding import RemoveSharding
+
+    # What is left for several devices is refused by its gate, which can name a consumer that takes it.
+    try:
+        RemoveSharding().apply(mlir.clone(module))
+    except IrkitError:
+        return
+    RemoveSharding().apply(module)
+
+
+def drop_annotation(op: ir.OpView) -> Replacement:
+    if [value.type for value in op.operands] != [result.type for result in op.results]:
+        return None
+    warn(op, "is dropped: the values are the same, but the consumer chooses their layout and memory")
+    return list(op.operands)
+
+
+def list_replica_groups(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    mlir.run_passes(module, "stablehlo-compatibility-expander{target=1.15.0}")
+    users = finders.shardy(Survey(module))
+    if all(op.name == "sdy.mesh" for op in users):
+        for mesh in users:
+            mesh.erase()
+
+
+def call_decomposition(op: ir.OpView) -> Replacement:
+    """A composite's regions only describe it; its decomposition is what it computes."""
+    callee = {"callee": op.attributes["decomposition"]}
+    return ir.Operation.create("func.call", [r.type for r in op.results], list(op.operands), callee).results
+
+
+def make_synchronous(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    for start in [op for op in ops if op.name == "stablehlo.async_start"]:
+        waits = [use.owner.operation for use in start.result.uses]
+        if all(wait.name == "stablehlo.async_done" for wait in waits):
+            warn(start, "runs synchronously, so it no longer overlaps with other work")
+            with ir.InsertionPoint(start):
+                values = inline_block(start.regions[0].blocks[0], list(start.operands))
+            for wait in waits:
+                replace(wait, values)
+            start.erase()
+
+
+def split_collectives(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    def channel(op: ir.Operation) -> stablehlo.ChannelHandle:
+        return stablehlo.ChannelHandle(op.attributes["channel_handle"])
+
+    taken = [channel(op).handle for op in mlir.walk(module) if "channel_handle" in op.attributes]
+    unused = itertools.count(max(taken, default=0) + 1)
+
+    def split(op: ir.OpView) -> Replacement:
+        results = []
+        for operand, result in zip(op.operands, op.results, strict=True):
+            attributes = finders.attributes_of(op)
+            if results and "channel_handle" in attributes and channel(op).handle > 0:
+                attributes["channel_handle"] = stablehlo.ChannelHandle.get(next(unused), channel(op).channel_type)
+            single = ir.Operation.create(
+                op.operation.name, [result.type], [operand], attributes, regions=len(op.regions)
+            )
+            if len(op.regions):
+                copy = op.operation.clone()
+                copy.regions[0].blocks[0].append_to(single.regions[0])
+                copy.operation.erase()
+            results.append(single.result)
+        return results
+
+    rewrite_each(ops, split)
+
+
+def move_pairs(op: ir.OpView) -> Replacement:
+    """Before `send` and `recv` had the attribute, XLA read the pairs from a frontend attribute."""
+    ids = list(op.attributes["source_target_pairs"])
+    del op.attributes["source_target_pairs"]
+    if ids:
+        present = op.attributes[_FRONTEND_ATTRIBUTES] if _FRONTEND_ATTRIBUTES in op.attributes else ()  # noqa: SIM401
+        pairs = ",".join(f"{{{source},{target}}}" for source, target in zip(ids[::2], ids[1::2], strict=True))
+        moved = {"_xla_send_recv_source_target_pairs": ir.StringAttr.get(f"{{{pairs}}}")}
+        op.attributes[_FRONTEND_ATTRIBUTES] = ir.DictAttr.get({entry.name: entry.attr for entry in present} | moved)
+    return op.results
+
+
+def mulhi_by_halves(op: ir.OpView) -> Replacement:
+    """Long multiplication of half words. Upstream's expansion needs a wider type, which an old IREE narrows again."""
+    element = hlo.dtype(op.result)
+    lhs, rhs = (hlo.bitcast(operand, f"ui{element.bits}") for operand in op.operands)
+    half, mask = hlo.full_like(lhs, element.bits // 2), hlo.full_like(lhs, 2 ** (element.bits // 2) - 1)
+
+    def high(value: ir.Value) -> ir.Value:
+        return stablehlo.shift_right_logical(value, half)
+
+    def low(value: ir.Value) -> ir.Value:
+        return stablehlo.and_(value, mask)
+
+    add, multiply = stablehlo.add, stablehlo.multiply
+    middle = add(multiply(high(lhs), low(rhs)), high(multiply(low(lhs), low(rhs))))
+    carried = add(multiply(low(lhs), high(rhs)), low(middle))
+    result = hlo.bitcast(add(multiply(high(lhs), high(rhs)), add(high(middle), high(carried))), element.mlir)
+    if element.kind == "signed":
+        for a, b in itertools.permutations(op.operands):
+            result = stablehlo.select(hlo.compare("LT", a, 0), stablehlo.subtract(result, b), result)
+    return result
+
+
+def expand_chlo(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    from irkit.compatibility.ragged_dot import expand_ragged_dot
+
+    rewrite_each([op for op in ops if op.name == "chlo.ragged_dot"], expand_ragged_dot)
+    mlir.run_passes(module, "func.func(chlo-legalize-to-stablehlo)")
+    if any(name.startswith("shape.") for name in Survey(module).names):
+        _attempt(module, "func.func(canonicalize,shape-legalize-to-stablehlo)")
+
+
+def make_static(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    if any(not r.type.has_static_shape for op in ops for r in op.results) or not all(map(_has_literal_shapes, ops)):
+        _attempt(module, "stablehlo-refine-shapes")
+    _attempt(module, "func.func(stablehlo-canonicalize-dynamism)")
+
+
+def _has_literal_shapes(op: ir.Operation) -> bool:
+    return hlo.constant_value(op.operands[len(op.operands) - 1]) is not None and op.name not in (
+        "stablehlo.dynamic_pad",
+        "stablehlo.real_dynamic_slice",
+    )
+
+
+def dequantize(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    if not any(map(finders.is_public, ops)):
+        _attempt(module, "func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo)")
+
+
+def plain_dot(op: ir.OpView) -> Replacement:
+    """Rounds the operands as the algorithm does, and accumulates in its type or a wider one."""
+    algorithm = stablehlo.DotAlgorithm(op.attributes["algorithm"])
+    warn(op, "loses its algorithm: the operands are rounded as it says, but the consumer chooses how to accumulate")
+    attributes = finders.attributes_of(op)
+    del attributes["algorithm"]
+    attributes["precision_config"] = ir.ArrayAttr.get([stablehlo.PrecisionAttr.get("HIGHEST")] * 2)
+    element = op.result.type.element_type
+    if not all(isinstance(value.type.element_type, ir.FloatType) for value in (*op.operands, op.result)):
+        return ir.Operation.create(op.operation.name, [op.result.type], list(op.operands), attributes).results
+    wide = "f64" if str(algorithm.accumulation_type) == "f64" else "f32"
+
+    def rounded(value: ir.Value, precision: str, components: int) -> ir.Value:
+        if components > 1:  # Several narrow parts stand for the whole value.
+            return hlo.convert(value, wide)
+        if precision in narrow_types.FLOATS:
+            return hlo.convert(narrow_types.round_to(value, precision), wide)
+        if bits := {"bf16": (8, 7), "tf32": (8, 10)}.get(precision):
+            return hlo.convert(stablehlo.reduce_precision(hlo.convert(value, "f32"), *bits), wide)
+        if precision == "f16":
+            value = stablehlo.optimization_barrier([hlo.convert(value, "f16")])
+        return hlo.convert(hlo.convert(value, precision) if precision in dtypes.BY_MLIR else value, wide)
+
+    operands = [
+        rounded(op.lhs, str(algorithm.lhs_precision_type), algorithm.lhs_component_count),
+        rounded(op.rhs, str(algorithm.rhs_precision_type), algorithm.rhs_component_count),
+    ]
+    result = ir.RankedTensorType.get(op.result.type.shape, hlo.element_type(wide))
+    return hlo.convert(ir.Operation.create(op.operation.name, [result], operands, attributes).result, element)
+
+
+def drop_accuracy(op: ir.OpView) -> Replacement:
+    accuracy = stablehlo.ResultAccuracyAttr(op.attributes["result_accuracy"])
+    if "DEFAULT" not in str(accuracy.mode):
+        warn(op, "loses its result accuracy: the consumer uses its own implementation")
+    del op.attributes["result_accuracy"]
+    return op.results
+
+
+def expand_tan(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
+    def in_f32(op: ir.OpView) -> Replacement:
+        """The quotient of a rounded sine and cosine would be rounded three times."""
+        if "result_accuracy" in op.attributes:
+            drop_accuracy(op)
+        element = op.result.type.element_type
+        if not isinstance(element, ir.FloatType) or element.width >= 32:
+            return None
+        return hlo.convert(stablehlo.tan(hlo.convert(op.operands[0], "f32")), element)
+
+    rewrite_each(ops, in_f32)
+    _expand(mlir.walk(module, "stablehlo.tan"), "1.3.0")
+    # The expansion spells out a default accuracy, which is newer than `tan` itself.
+    for op in mlir.walk(module, "stablehlo.sine", "stablehlo.cosine", "stablehlo.tanh"):
+        if "result_accuracy" in op.attributes and consumer.version < (1, 10):
+            drop_accuracy(op.opview)
+
+
+def promote_operands(op: ir.OpView) -> Replacement:
+    """Converts the operands to the type in which the reduction computes."""
+    name, elements = op.operation.name, [result.type.element_type for result in op.results]
+    if name == "stablehlo.scatter":
+        elements = [*elements, op.operands[len(elements)].type.element_type, *elements]
+    for index, element in zip(range(len(op.operands)), itertools.cycle(elements), strict=False):
+        op.operation.operands[index] = hlo.convert(op.operands[index], element)
+    if name == "stablehlo.select_and_scatter":
+        select = op.regions[0].blocks[0]
+        for argument in select.arguments:
+            narrow = argument.type
+            argument.set_type(hlo.tensor_type([], elements[0]))
+            with ir.InsertionPoint.at_block_begin(select):
+                restored = stablehlo.ConvertOp(narrow, argument)
+            argument.replace_all_uses_except(restored.result, restored.operation)
+    return op.results
+
+
+def reverse_kernel(op: ir.OpView) -> Replacement:
+    """Reversing each window of the input is reversing the kernel."""
+    axes = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]).kernel_spatial_dimensions
+    reversed_axes = sorted(itertools.compress(axes, op.attributes["window_reversal"]))
+    op.operation.operands[1] = stablehlo.reverse(op.operands[1], reversed_axes)
+    del op.attributes["window_reversal"]
+    return op.results
+
+
+def keep_rounding(op: ir.OpView) -> Replacement:
+    """Hides the narrow value behind a barrier, as integers, so that the consumer cannot skip the conversion."""
+    bits = hlo.bitcast(op.operation.clone().operation.result, f"ui{hlo.dtype(op.result).bits}")
+    return hlo.bitcast(stablehlo.optimization_barrier([bits]), op.result.type.element_type)
