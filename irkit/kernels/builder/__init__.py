@@ -21,7 +21,7 @@ from irkit.kernels.builder.functions import (
     product,
     sqrt,
 )
-from irkit.kernels.builder.kernel import Extent, Kernel, dim, dims
+from irkit.kernels.builder.kernel import Extent, Kernel, dim, dims, extent
 from irkit.kernels.builder.machine import Machine, machine, tuned_for
 from irkit.kernels.builder.scalars import (
     INDEX,
@@ -37,7 +37,8 @@ from irkit.kernels.builder.scalars import (
 
 __all__ = [
     "INDEX", "Extent", "Index", "Kernel", "Lanes", "Machine", "Operand", "Scalar", "Var", "View", "abs1", "abs2",
-    "as_dtype", "ceil_div", "const", "copysign", "dim", "dims", "finfo", "hypot", "is_finite", "is_nan", "machine",
+    "as_dtype", "ceil_div", "const", "copysign", "dim", "dims", "extent",
+    "finfo", "hypot", "is_finite", "is_nan", "machine",
     "make_complex", "math", "maximum", "minimum", "multiply_add",
     "product", "real_dtype", "select", "sqrt", "tuned_for",
 ]  # fmt: skip

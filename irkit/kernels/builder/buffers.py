@@ -175,6 +175,10 @@ class View:
         strides = tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
         return replace(self, shape=shape, strides=strides, longest_row=shape[-1] if shape else 1)
 
+    def unsqueeze(self) -> View:
+        """With a new first axis of length 1."""
+        return replace(self, shape=(1, *self.shape), strides=(0, *self.strides))
+
     def flip(self, axis: int) -> View:
         strides = list(self.strides)
         strides[axis] = -strides[axis]

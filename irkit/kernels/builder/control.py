@@ -7,7 +7,7 @@ changes, and the op that carries just those is made around it.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -179,6 +179,19 @@ class Control:
     def reversed(self, start: Index, stop: Index | None = None) -> Iterator[Scalar]:
         """The indices of `range(start, stop)`, last first."""
         return self.range(start - 1, -1, -1) if stop is None else self.range(stop - 1, start - 1, -1)
+
+    def points(self, shape: Sequence[Index], fixed: Mapping[int, Any] | None = None) -> Iterator[tuple[Any, ...]]:
+        """Every position in `shape`, in row-major order. On the axes in `fixed` it has the index given there."""
+        if not shape:
+            yield ()
+            return
+        last = len(shape) - 1
+        for outer in self.points(shape[:-1], fixed):
+            if fixed and last in fixed:
+                yield (*outer, fixed[last])
+            else:
+                for i in [0] if isinstance(shape[last], int) and shape[last] == 1 else self.range(shape[last]):
+                    yield (*outer, i)
 
     @contextmanager
     def while_(self, condition: Callable[[], Scalar]) -> Iterator[None]:

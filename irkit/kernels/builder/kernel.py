@@ -33,14 +33,15 @@ def dim(tensor: ir.Value, axis: int) -> Index:
     if dtype.kind == "unsigned" and tensor.type.is_dynamic_dim(axis % tensor.type.rank):
         # IREE cannot take a size of an unsigned tensor.
         tensor = hlo.bitcast(tensor, f"i{dtype.bits}")
-    return _extent(hlo.size(tensor, axis))
+    return extent(hlo.size(tensor, axis))
 
 
 def dims(tensor: ir.Value) -> list[Index]:
     return [dim(tensor, axis) for axis in range(tensor.type.rank)]
 
 
-def _extent(size: Extent) -> Index:
+def extent(size: Extent) -> Index:
+    """A size as the host computes with it."""
     if isinstance(size, ir.Value):
         return Scalar(emit("tensor.extract", size.type.element_type, size)).astype(INDEX)
     if isinstance(size, Scalar) and not size.on_host:
@@ -86,8 +87,8 @@ class Kernel(Control):
     def __init__(self, name: str, batch: Sequence[Extent] = (), grid: Sequence[Extent] = ()) -> None:
         super().__init__()
         self.name = name
-        self.batch = [_extent(size) for size in batch]
-        self.grid = [_extent(size) for size in grid]
+        self.batch = [extent(size) for size in batch]
+        self.grid = [extent(size) for size in grid]
         self.ids: list[Scalar] = []
         self._captured: dict[ir.Value, ir.Value] = {}
         self._operands: list[ir.Value] = []
@@ -156,7 +157,7 @@ class Kernel(Control):
         """A new buffer of this shape for each element of the batch, with undefined contents. See `View.tensor`."""
         dtype = as_dtype(dtype)
         with self._on_host():
-            full = [*([] if whole else self.batch), *map(_extent, shape)]
+            full = [*([] if whole else self.batch), *map(extent, shape)]
         binding = None
         if not _is_empty(full):
             binding = self._argument(ir.Type.parse("!stream.binding"))
@@ -217,9 +218,9 @@ class Kernel(Control):
         if binding is not None:
             with ir.InsertionPoint(self._prologue):
                 length = product([*shape, buffer.width])
-                extent = length if isinstance(length, int) else ir.ShapedType.get_dynamic_size()
+                static = length if isinstance(length, int) else ir.ShapedType.get_dynamic_size()
                 layout = ir.Attribute.parse("strided<[1], offset: ?>")
-                memref = ir.MemRefType.get([extent], part_type(buffer.stored), layout)
+                memref = ir.MemRefType.get([static], part_type(buffer.stored), layout)
                 buffer.memref = emit("stream.binding.subspan", memref, binding, self._zero, *_dynamic([length]))
         offset = 0 if whole or not self.batch else product([self.batch_index, *core])
         return View(buffer, (), (), offset).reshape(*core)

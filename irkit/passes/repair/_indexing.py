@@ -5,16 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irkit.core import Pass
+from irkit.passes.repair.clamp_indices import clamp_indices
+from irkit.passes.repair.inline_calls import InlineCalls
+from irkit.passes.repair.lower_reduce_window import LowerReduceWindow
+from irkit.passes.repair.lower_scatter import LowerScatter
+from irkit.passes.repair.lower_select_and_scatter import LowerSelectAndScatter
+from irkit.passes.repair.lower_sort import LowerSort
+from irkit.passes.repair.protect_arguments import ProtectArguments
 from irkit.targets import Target
 
 
 def before_lowering(targets: Sequence[Target]) -> list[Pass]:
-    return []
+    return [InlineCalls()]
 
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:
-    return []
+    names = tuple(target.name for target in targets)
+    return [clamp_indices(), LowerScatter(names), LowerSort(names), LowerReduceWindow(names), LowerSelectAndScatter(names)]
 
 
 def last(targets: Sequence[Target]) -> list[Pass]:
-    return []
+    return [ProtectArguments()]

@@ -1,0 +1,180 @@
+"""Stable sorts and top-k. Each work item orders the positions of one row, and then moves the elements once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from irkit import hlo, mlir
+from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, dims, machine, minimum, product, select
+from irkit.kernels.elementwise import Evaluation, enum, evaluate, total_order
+from irkit.mlir import ir
+
+Key = Callable[[Any], Scalar]
+"""From a position, or lanes of them, to an unsigned integer that has the order wanted."""
+
+_DIGIT_BITS = 8
+_RADIX_FROM = 100
+"""Below this length, clearing and summing the counts costs more than merging."""
+_MOST_INSERTED = 128
+"""Up to this k, keeping the best in order beats a sort even if every element has to be inserted."""
+
+
+def sort(operands: Sequence[ir.Value], axis: int, comparator: ir.Region) -> list[ir.Value]:
+    shape = dims(operands[0])
+    outer, n, inner = product(shape[:axis]), shape[axis], product(shape[axis + 1 :])
+    with Kernel("sort", grid=[outer, inner]) as k:
+        results = [k.output(shape, hlo.dtype(operand)) for operand in operands]
+        rows, sorted_rows = (
+            [view.reshape(outer, n, inner)[k.ids[0], :, k.ids[1]] for view in views]
+            for views in ([k.input(operand) for operand in operands], results)
+        )
+        if key := _key(comparator, rows):
+            order = _order_by_key(k, n, key)
+        else:
+            order = _merge(k, n, lambda i, j: evaluate(comparator, [row[at] for row in rows for at in (i, j)])[0])
+        for i in k.range(n):
+            source = order[i]
+            for target, row in zip(sorted_rows, rows, strict=True):
+                target[i] = row[source]
+    return [result.tensor for result in results]
+
+
+def top_k(operand: ir.Value, count: int) -> list[ir.Value]:
+    """The largest elements of each row and their positions. NaN is the largest, and the earlier of a tie wins."""
+    *batch, n = dims(operand)
+    with Kernel("top_k", batch) as k:
+        row = k.input(operand)
+        values, positions = k.output([count], row.dtype), k.output([count], "i32")
+
+        def key(at: Any) -> Scalar:
+            return ~_unsigned_key(row[at])
+
+        order = _least(k, row, count, key) if count <= _MOST_INSERTED else _order_by_key(k, n, key)
+        for i in k.range(count):
+            positions[i], values[i] = order[i], row[order[i]]
+    return [values.tensor, positions.tensor]
+
+
+def _unsigned_key(x: Scalar) -> Scalar:
+    x = total_order(x) if x.dtype.kind == "float" else x
+    bits = max(x.dtype.bits, 32)
+    if x.dtype.kind == "signed":
+        return (x.astype(f"i{bits}") ^ 1 << (bits - 1)).bitcast(f"ui{bits}")
+    return x.astype(f"ui{bits}")
+
+
+def _key(comparator: ir.Region, rows: Sequence[View]) -> Key | None:
+    """For a comparator of the form f(a) < f(b) with a total order, which is what JAX writes for one key."""
+    block = comparator.blocks[0]
+    test = mlir.producer(mlir.terminator(block).operands[0], "stablehlo.compare")
+    if test is None or (direction := enum(test, "comparison_direction")) not in ("LT", "GT"):
+        return None
+    kind = hlo.dtype(test.operands[0]).kind
+    if kind == "complex" or (kind == "float" and enum(test, "compare_type") != "TOTALORDER"):
+        return None
+    arguments = list(block.arguments)
+    mirrors = set(zip(arguments[::2], arguments[1::2], strict=True))
+
+    def is_mirror(left: ir.Value, right: ir.Value) -> bool:
+        if (left, right) not in mirrors and isinstance(left, ir.OpResult) and isinstance(right, ir.OpResult):
+            ops = left.owner.operation, right.owner.operation
+            forms = [(op.name, op.results.types, {name: op.attributes[name] for name in op.attributes}) for op in ops]
+            is_plain = len(ops[0].results) == 1 and not len(ops[0].regions)
+            if is_plain and forms[0] == forms[1] and all(map(is_mirror, ops[0].operands, ops[1].operands)):
+                mirrors.add((left, right))
+        return (left, right) in mirrors
+
+    def key(at: Any) -> Scalar:
+        known = {argument: row[at] for argument, row in zip(arguments[::2], rows, strict=True)}
+        rising = _unsigned_key(Evaluation(known)[test.operands[0]])
+        return rising if direction == "LT" else ~rising
+
+    return key if is_mirror(*test.operands) else None
+
+
+def _order_by_key(k: Kernel, n: Index, key: Key) -> View:
+    with k.if_(False):
+        dtype = key(0).dtype
+    keys = k.scratch([2, n], dtype)
+    for i in k.range(n):
+        keys[0, i] = key(i)
+    if not machine().vector_bits or (isinstance(n, int) and n < _RADIX_FROM):
+        return _merge(k, n, lambda i, j: keys[0, i] < keys[0, j])
+    return _radix(k, keys)
+
+
+def _radix(k: Kernel, keys: View) -> View:
+    """Sorts `keys[0]` by each digit in turn, from the lowest, going to and fro between the two rows."""
+    n, digits = keys.shape[1], keys.dtype.bits // _DIGIT_BITS
+    orders, counts = k.scratch([2, n], "i32"), k.scratch([digits, 1 << _DIGIT_BITS], "i32")
+
+    def digit(key: Scalar, place: Index) -> Scalar:
+        shift = place * _DIGIT_BITS
+        return (key >> (shift if isinstance(shift, int) else shift.astype(key.dtype))) & ((1 << _DIGIT_BITS) - 1)
+
+    k.fill(counts, 0)
+    for i in k.range(n):
+        orders[0, i], key = i, keys[0, i]
+        for number in range(digits):
+            counts[number, digit(key, number)] += 1
+    side = k.var(0)
+    for place in k.range(digits):
+        slots, total, most = counts[place], k.var(0, "i32"), k.var(0, "i32")
+        for value in k.range(slots.shape[0]):
+            count, slots[value] = slots[value], total
+            total += count
+            most.set(select(count > most, count, most))
+        # A digit that all the keys share orders nothing.
+        with k.if_(most < total):
+            for i in k.range(n):
+                key = keys[side, i]
+                bucket = digit(key, place)
+                slot = slots[bucket]
+                slots[bucket], keys[1 - side, slot], orders[1 - side, slot] = slot + 1, key, orders[side, i]
+            side.set(1 - side)
+    return orders[side.get()]
+
+
+def _merge(k: Kernel, n: Index, precedes: Callable[[Scalar, Scalar], Scalar]) -> View:
+    """Merges runs of doubling length. The result is a permutation even if `precedes` is no order."""
+    orders = k.scratch([2, n], "i32")
+    for i in k.range(n):
+        orders[0, i] = i
+    width, side = k.var(1), k.var(0)
+    with k.while_(lambda: width < n):
+        source, target = orders[side.get()], orders[1 - side]
+        for start in k.range(0, n, 2 * width):
+            middle, end = minimum(start + width, n), minimum(start + 2 * width, n)
+            left, right = k.var(start), k.var(middle)
+            for i in k.range(start, end):
+                first, second = source[minimum(left, end - 1)], source[minimum(right, end - 1)]
+                overtakes = (left == middle) | ((right < end) & precedes(second, first))
+                target[i] = select(overtakes, second, first)
+                right += overtakes.astype(INDEX)
+                left += (~overtakes).astype(INDEX)
+        width *= 2
+        side.set(1 - side)
+    return orders[side.get()]
+
+
+def _least(k: Kernel, row: View, count: int, key: Key) -> View:
+    """The positions of the least keys, in order. Most vectors of a long row hold none, and cost one comparison."""
+    n, lanes = row.shape[0], machine().lanes(row.dtype)
+    with k.if_(False):
+        dtype = key(0).dtype
+    best, order = k.scratch([count], dtype), k.scratch([count], "i32")
+    for start in k.range(0, n, lanes):
+        matters = k.var(True)
+        if lanes > 1:
+            with k.if_((start >= count) & (start + lanes <= n)):
+                matters.set((key(Lanes(start, lanes)) < best[count - 1]).any())
+        with k.if_(matters):
+            for i in k.range(start, minimum(start + lanes, n)):
+                candidate, place = key(i), k.var(minimum(i, count - 1))
+                with k.if_((i < count) | (candidate < best[count - 1])):
+                    with k.while_(lambda: (place > 0) & (candidate < best[select(place > 0, place - 1, 0)])):  # noqa: B023
+                        best[place], order[place] = best[place - 1], order[place - 1]
+                        place -= 1
+                    best[place], order[place] = candidate, i
+    return order

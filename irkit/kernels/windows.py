@@ -1,0 +1,179 @@
+"""Ops that slide a window over a tensor. As in XLA, padding and the holes of a dilation take no part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from irkit import hlo
+from irkit.kernels import cumulative
+from irkit.kernels.builder import (
+    Extent,
+    Index,
+    Kernel,
+    Lanes,
+    Scalar,
+    View,
+    const,
+    dims,
+    extent,
+    machine,
+    maximum,
+    select,
+)
+from irkit.kernels.elementwise import evaluate, widened
+from irkit.mlir import ir
+
+
+class Axis(NamedTuple):
+    window: Index = 1
+    stride: Index = 1
+    low: Index = 0
+    high: Index = 0
+    base_dilation: Index = 1
+    window_dilation: Index = 1
+
+    def has(self, *fields: str) -> bool:
+        """Whether any of these fields may differ from its default."""
+        values = ((getattr(self, field), self._field_defaults[field]) for field in fields)
+        return any(not isinstance(value, int) or value != default for value, default in values)
+
+    @property
+    def slides(self) -> bool:
+        return self.has(*self._fields)
+
+    def count(self, n: Index) -> Index:
+        """How many windows fit."""
+        padded = self.low + maximum((n - 1) * self.base_dilation + 1, 0) + self.high
+        return maximum(padded - ((self.window - 1) * self.window_dilation + 1) + self.stride, 0) // self.stride
+
+
+def _taps(k: Kernel, axes: Sequence[Axis], shape: Sequence[Index], at: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    """The positions of the elements in the window `at`, in row-major order."""
+    if not axes:
+        yield ()
+        return
+    axis, n, here = axes[-1], shape[-1], at[-1]
+    for outer in _taps(k, axes[:-1], shape[:-1], at[:-1]):
+        if not axis.slides:
+            yield (*outer, here)
+            continue
+        for tap in k.range(axis.window):
+            spread = tap * axis.window_dilation + here * axis.stride - axis.low
+            inside = (spread >= 0) & (spread // axis.base_dilation < n) if axis.has("low", "high", "base_dilation") else True
+            with k.if_(inside & (spread % axis.base_dilation == 0) if axis.has("base_dilation") else inside):
+                yield (*outer, spread // axis.base_dilation)
+
+
+def _along_last(k: Kernel, fixed: dict[int, Any], axes: Sequence[Axis], *views: View) -> Iterator[dict[int, Any]]:
+    """Adds to `fixed` a vectorized index for the last axis, unless windows slide along it or it is fixed already."""
+    last = len(axes) - 1
+    if not axes or last in fixed or axes[last].slides:
+        yield fixed
+    else:
+        for j in k.vectorized(0, views[0].shape[last], *views):
+            yield fixed | {last: j}
+
+
+def _lanes(at: Sequence[Any]) -> int:
+    return at[-1].count if at and isinstance(at[-1], Lanes) else 1
+
+
+def _independent(axes: Sequence[Axis], candidates: Sequence[int]) -> list[int]:
+    """The axes of the grid. On a CPU the last stays a loop in each work item."""
+    return [axis for axis in candidates if axis < len(axes) - bool(machine().vector_bits)]
+
+
+def reduce_window(
+    operands: Sequence[ir.Value],
+    inits: Sequence[ir.Value],
+    region: ir.Region,
+    window: Sequence[Extent],
+    strides: Sequence[Extent],
+    base_dilations: Sequence[Extent],
+    window_dilations: Sequence[Extent],
+    padding: Sequence[Any],
+    result_types: Sequence[ir.Type],
+) -> list[ir.Value]:
+    """`padding` has a pair for each axis, or those pairs one after another."""
+    edges = [n for item in padding for n in (item if isinstance(item, list | tuple) else [item])]
+    columns = zip(window, strides, edges[::2], edges[1::2], base_dilations, window_dilations, strict=True)
+    axes = [Axis(*map(extent, column)) for column in columns]
+    shape, wanted = dims(operands[0]), result_types[0]
+    counts = [a.count(n) if wanted.is_dynamic_dim(i) else wanted.shape[i] for i, (a, n) in enumerate(zip(axes, shape, strict=True))]
+    operands, inits = ([hlo.convert(x, t.element_type) for x, t in zip(xs, result_types, strict=True)] for xs in (operands, inits))
+
+    def combine(totals: Sequence[Scalar], values: Sequence[Scalar]) -> list[Scalar]:
+        return evaluate(region, [x.astype(widened(x.dtype)) for x in (*totals, *values)], widen=True)
+
+    def reduce_each(k: Kernel, fixed: dict[int, Any], sources: list[View], first: list[Scalar], results: list[View]) -> None:
+        for known in _along_last(k, fixed, axes, *results, *sources):
+            for at in k.points(counts, known):
+                totals = [k.var(x.broadcast(_lanes(at))) for x in first]
+                for tap in _taps(k, axes, shape, at):
+                    for total, value in zip(totals, combine(totals, [x[tap] for x in sources]), strict=True):
+                        total.set(value)
+                for result, total in zip(results, totals, strict=True):
+                    result[at] = total.astype(result.dtype)
+
+    prefix = _prefix(axes, shape)
+    apart = _independent(axes, [axis for axis in range(len(axes)) if not prefix or axis != prefix.axis])
+    with Kernel("cumulative" if prefix else "reduce_window", grid=[counts[axis] for axis in apart]) as k:
+        sources, results = [k.input(x) for x in operands], [k.output(counts, hlo.dtype(x)) for x in operands]
+        first = [k.input(x)[()].astype(widened(hlo.dtype(x))) for x in inits]
+        fixed = dict(zip(apart, k.ids, strict=True))
+        if prefix:
+            with k.if_(prefix.holds):
+                line = tuple(fixed.get(axis, slice(None)) for axis in range(len(axes)))
+                lines = ([x[line].flip(0) if prefix.backwards else x[line] for x in xs] for xs in (sources, results))
+                cumulative.accumulate(k, *lines, first, combine)
+        if not prefix or prefix.holds is not True:
+            with k.if_(~prefix.holds if prefix else True):
+                reduce_each(k, fixed, sources, first, results)
+    return [result.tensor for result in results]
+
+
+class _Prefix(NamedTuple):
+    axis: int
+    backwards: bool
+    holds: Any
+    """True, or with symbolic sizes a value that says at run time whether the windows are the prefixes."""
+
+
+def _prefix(axes: Sequence[Axis], shape: Sequence[Index]) -> _Prefix | None:
+    """JAX writes a cumulative op as windows as long as the axis, with all but one element of the first in the padding."""
+    sliding = [i for i, axis in enumerate(axes) if axis.slides]
+    if len(sliding) != 1:
+        return None
+    axis = axes[sliding[0]]
+    if axis.has("stride", "base_dilation", "window_dilation") or axis.has("low") == axis.has("high"):
+        return None
+    holds = (axis.window >= shape[sliding[0]]) & (axis.low + axis.high + 1 == axis.window)
+    return None if holds is False else _Prefix(sliding[0], axis.has("high"), holds)
+
+
+def select_and_scatter(
+    operand: ir.Value, source: ir.Value, init: ir.Value, chooser: ir.Region, combiner: ir.Region, axes: Sequence[Axis]
+) -> ir.Value:
+    """Going through a window in row-major order, the element chosen so far stays if `chooser` says so."""
+    shape, counts = dims(operand), dims(source)
+    apart = _independent(axes, [i for i, axis in enumerate(axes) if not axis.slides])
+    with Kernel("select_and_scatter", grid=[shape[axis] for axis in apart]) as k:
+        values, updates, result = k.input(operand), k.input(source), k.output(shape, hlo.dtype(init))
+        initial = k.input(init)[()]
+        for fixed in _along_last(k, dict(zip(apart, k.ids, strict=True)), axes, values, updates, result):
+            for at in k.points(shape, fixed):
+                result[at] = initial
+            for at in k.points(counts, fixed):
+                best, chosen = (k.var(const(0, dtype, _lanes(at))) for dtype in (values.dtype, "i32"))
+                seen = k.var(0, "i32")
+                for tap in _taps(k, axes, shape, at):
+                    stays = evaluate(chooser, [best, values[tap]])[0] & (seen > 0)
+                    best.set(select(stays, best, values[tap]))
+                    chosen.set(select(stays, chosen, seen))
+                    seen += 1
+                seen.set(0)
+                for tap in _taps(k, axes, shape, at):
+                    result[tap] = select(chosen == seen, evaluate(combiner, [result[tap], updates[at]])[0], result[tap])
+                    seen += 1
+    return result.tensor
