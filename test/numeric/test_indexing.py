@@ -56,17 +56,17 @@ def scatters(x, i, u):
     )
 
 
-def sorts(x, long):
+def sorts(x, long, whole):
     return (
         jnp.argsort(x),
         jnp.sort(x, axis=0),
         jnp.argsort(long),
-        jnp.argsort(long.astype(jnp.int32), descending=True),
+        jnp.argsort(whole, descending=True),
         lax.sort((x[::-1], x, jnp.arange(x.size).reshape(x.shape)), num_keys=2),
         lax.top_k(x, 4),
         lax.top_k(long, 40),
         lax.top_k(long, 200),
-        lax.top_k(long.astype(jnp.int32), 3),
+        lax.top_k(whole, 3),
         jnp.argmax(x, 1),
         jnp.argmin(x, 0),
     )
@@ -99,7 +99,7 @@ def windows(x, line):
 CASES = {
     gathers: (normal(6, 20), WILD),
     scatters: (normal(6, 20), WILD, normal(8, 20)),
-    sorts: (with_specials(ties(3, 13)), with_specials(ties(2, 700) * RNG.integers(1, 50, 700).astype(np.float32))),
+    sorts: (with_specials(ties(3, 13)), with_specials(ties(2, 700) * ties(700) * 37), RNG.integers(-300, 300, 700, np.int32)),
     windows: (ties(2, 7, 6, 19), ties(2, 1100)),
 }
 
