@@ -83,7 +83,7 @@ class RnnDescriptor(NamedTuple):
             "x": [*sequences, self.input_size],
             "lengths": [self.batch_size],
             **{name: [*sequences, self.directions * hidden] for name in ("y", "dy")},
-            **{name: state for name in ("h0", "c0", "dhn", "dcn")},
+            **dict.fromkeys(("h0", "c0", "dhn", "dcn"), state),
             **{name: [4 * hidden * self.directions * columns] for name in ("weights", "dw")},
         }
 

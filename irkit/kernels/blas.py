@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from irkit.kernels.builder import Index, Kernel, Lanes, Operand, Scalar, View, ceil_div, const, machine, minimum, select
+from irkit.kernels.builder import Index, Kernel, Lanes, Operand, Scalar, View, ceil_div, const, machine, minimum
 
 PANEL = 16
 """How many rows or columns a blocked algorithm takes at a time."""
@@ -79,26 +79,32 @@ def multiply(k: Kernel, c: View, a: View, b: View, *, subtract: bool = False, co
 
 
 def transpose(k: Kernel, target: View, source: View, *, conjugate: bool = False) -> None:
-    """`target = source.T`, in square tiles that turn in registers."""
+    """`target = source.T`, in square tiles that turn in registers. The last tile of a side overlaps the one before."""
     rows, columns = target.shape
-    tile = min(8, machine().lanes(target.dtype))
-    tiled_rows: Index = 0
-    tiled_columns: Index = 0
-    if target.is_contiguous and source.is_contiguous and not (is_small(rows) and is_small(columns)):
-        tiled_rows, tiled_columns = rows // tile * tile, columns // tile * tile
+    tile = min(8, machine().lanes(target.dtype)) if target.is_contiguous and source.is_contiguous else 1
+    while any(isinstance(size, int) and size < tile for size in target.shape) and tile > 1:
+        tile //= 2
+
+    def in_tiles(tile: int) -> None:
         halves = [[i + side for i in range(h, h + tile // 2) for side in (0, tile)] for h in (0, tile // 2)]
-        for j in k.range(0, tiled_columns, tile):
-            for i in k.range(0, tiled_rows, tile):
-                vectors = [source[j + r, Lanes(i, tile)] for r in range(tile)]
+        for column in k.range(0, columns, tile):
+            for row in k.range(0, rows, tile):
+                i, j = (row, column) if tile == 1 else (minimum(row, rows - tile), minimum(column, columns - tile))
+                vectors = [source[j + r, Lanes(i, tile) if tile > 1 else i] for r in range(tile)]
                 # Each perfect shuffle rotates the bits of an element's position by one.
                 for _ in range(tile.bit_length() - 1):
                     pairs = zip(vectors[: tile // 2], vectors[tile // 2 :], strict=True)
                     vectors = [x.shuffle(half, y) for x, y in pairs for half in halves]
                 for r, vector in enumerate(vectors):
-                    target[i + r, Lanes(j, tile)] = vector.conj() if conjugate else vector
-    for i in k.range(rows):
-        for j in k.range(select(i < tiled_rows, tiled_columns, 0), columns):
-            target[i, j] = source[j, i].conj() if conjugate else source[j, i]
+                    target[i + r, Lanes(j, tile) if tile > 1 else j] = vector.conj() if conjugate else vector
+
+    if tile == 1 or (isinstance(rows, int) and isinstance(columns, int)):
+        in_tiles(tile)
+        return
+    with k.if_(minimum(rows, columns) >= tile):
+        in_tiles(tile)
+    with k.else_():
+        in_tiles(1)
 
 
 def substitute(k: Kernel, a: View, x: View, *, lower: bool, unit_diagonal: bool, conjugate: bool = False) -> None:

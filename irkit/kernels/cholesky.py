@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from irkit.kernels import blas
-from irkit.kernels.builder import Kernel, Scalar, View, dims, sqrt
+from irkit.kernels import blas, lockstep
+from irkit.kernels.builder import Kernel, Scalar, View, dim, sqrt
 from irkit.mlir import ir
 
 
 def potrf(a: ir.Value, *, lower: bool) -> tuple[ir.Value, ir.Value]:
     """Returns `a` with its factor in one triangle, and `info`: the order of the first minor that is not positive."""
-    *batch, _, n = dims(a)
-    with Kernel("potrf", batch) as k:
+    n = dim(a, -1)
+    with lockstep.kernel_for("potrf", a) as k:
         source = k.input(a)
         factor, info = k.output([n, n], source.dtype), k.output([], "i32")
         if lower and not blas.is_small(n):
@@ -27,7 +27,7 @@ def potrf(a: ir.Value, *, lower: bool) -> tuple[ir.Value, ir.Value]:
 
 def _factor_upper(k: Kernel, u: View) -> Scalar:
     n = u.shape[0]
-    info = k.var(0)
+    info = k.var(0, "i32")
     corner = None if blas.is_small(n) else k.scratch([blas.PANEL, blas.PANEL], u.dtype)
     for start, stop in blas.panels(k, n):
         panel = u[start:stop, start:]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from irkit.kernels import tridiagonal
-from irkit.kernels.builder import Kernel, dims, real_dtype, select
-from irkit.kernels.spectral import reflectors, tridiagonal_qr
-from irkit.kernels.spectral.common import normalize, one_fewer, set_identity, sort
+from irkit.kernels import lockstep, tridiagonal
+from irkit.kernels.builder import Kernel, const, dims, real_dtype, select
+from irkit.kernels.spectral import jacobi, tridiagonal_qr
+from irkit.kernels.spectral.common import normalize, one_fewer, set_identity, sort, transform_back
 from irkit.mlir import ir
 
 
@@ -14,6 +14,8 @@ def syevd(a: ir.Value, *, lower: bool, vectors: bool) -> tuple[ir.Value | None, 
 
     Only one triangle is read. If it is not finite, the results are NaN and `info` is the order of the matrix.
     """
+    if not vectors and lockstep.suits(a, jacobi.LARGEST):
+        return None, *_values_in_lockstep(a, lower)
     *batch, _, n = dims(a)
     steps = one_fewer(n)
     with Kernel("syevd", batch) as k:
@@ -36,8 +38,18 @@ def syevd(a: ir.Value, *, lower: bool, vectors: bool) -> tuple[ir.Value | None, 
 
         if basis is not None:
             v = k.output([n, n], dtype)
-            reflectors.transform_back(k, columns, tau, 1, basis, v)
+            transform_back(k, columns, tau, 1, basis, v)
             k.copy(columns, v)
             for i, j in k.each(columns.T):
                 (v if lower else v.flip(0))[i, j] = columns[j, i] * scaling.taint
     return None if v is None else v.tensor, w.tensor, info.tensor
+
+
+def _values_in_lockstep(a: ir.Value, lower: bool) -> tuple[ir.Value, ir.Value]:
+    with lockstep.Lockstep("syevj", a) as k:
+        source = k.input(a)
+        n = source.shape[0]
+        w, info, whole = k.output([n], real_dtype(source.dtype)), k.output([], "i32"), k.scratch([n, n], source.dtype)
+        tridiagonal.expand(k, tridiagonal.as_lower(source, lower), whole)
+        info[()] = select(jacobi.eigenvalues(k, whole, w), 0, const(n, "i32"))
+    return w.tensor, info.tensor

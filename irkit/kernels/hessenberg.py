@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from irkit.kernels.builder import Index, Kernel, View, dims, minimum
-from irkit.kernels.spectral import reflectors
+from irkit.kernels.householder import make_reflector, reflect, reflect_across
 from irkit.kernels.spectral.common import one_fewer
 from irkit.mlir import ir
 
@@ -32,8 +32,6 @@ def reduce(k: Kernel, columns: View, low: Index, high: Index, tau: View) -> None
     for j in k.range(low, high - 1):
         rest = j + 1
         v = columns[j, rest:high]
-        tau[j] = factor = reflectors.generate(k, v)
-        beta, v[0] = v[0], 1
-        reflectors.apply_right(k, v, factor, columns[rest:high, :high], work[:high])
-        reflectors.apply_left(k, v, factor.conj(), columns[rest:, rest:high])
-        v[0] = beta
+        tau[j] = factor = make_reflector(k, v)
+        reflect_across(k, v, factor, columns[rest:high, :high], work[:high])
+        reflect(k, v, factor.conj(), columns[rest:, rest:high])

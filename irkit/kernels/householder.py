@@ -4,7 +4,20 @@ from __future__ import annotations
 
 from irkit.dtypes import DType
 from irkit.kernels import blas
-from irkit.kernels.builder import Kernel, Scalar, View, abs1, abs2, const, copysign, finfo, real_dtype, select, sqrt
+from irkit.kernels.builder import (
+    Index,
+    Kernel,
+    Scalar,
+    View,
+    abs1,
+    abs2,
+    const,
+    copysign,
+    finfo,
+    real_dtype,
+    select,
+    sqrt,
+)
 
 
 def _safe_scale(size: Scalar) -> Scalar:
@@ -51,6 +64,34 @@ def reflect(k: Kernel, v: View, tau: Scalar, rows: View) -> None:
             weight = tau * (y[0] + k.dot(v[1:], y[1:], conjugate=True))
             y[0] -= weight
             blas.subtract_multiple(k, y[1:], weight, v[1:])
+
+
+def reflect_across(k: Kernel, v: View, tau: Scalar, columns: View, work: View) -> None:
+    """Replaces the matrix with these columns by its product with H. `work` is as long as a column."""
+    k.copy(work, columns[0])
+    for c in k.range(1, columns.shape[0]):
+        blas.subtract_multiple(k, work, -v[c], columns[c])
+    for c in k.range(columns.shape[0]):
+        blas.subtract_multiple(k, columns[c], tau * select(c == 0, 1, v[c].conj()), work)
+
+
+def apply_q(
+    k: Kernel, vectors: View, tau: View, columns: View, *, adjoint: bool, offset: Index = 0, is_identity: bool = False
+) -> None:
+    """Multiplies columns by Q = H₀ H₁ ... or by Qᴴ. The vector of Hⱼ is `vectors[j, j + offset :]`.
+
+    Hⱼ leaves the first j columns of an identity as they are.
+    """
+    count, length = vectors.shape[0], columns.shape[1]
+    block = None if blas.is_small(count) or blas.is_small(length) else BlockReflector(k, columns)
+    vectors, columns = vectors[:, offset:length], columns[:, offset:]
+    if block is None:
+        for j in k.range(count) if adjoint else k.reversed(count):
+            reflect(k, vectors[j, j:], tau[j].conj() if adjoint else tau[j], columns[j if is_identity else 0 :, j:])
+        return
+    for start, stop in blas.panels(k, count, backwards=not adjoint):
+        changing = columns[start if is_identity else 0 :, start:]
+        block.apply(vectors[start:stop, start:], tau[start:stop], changing, adjoint=adjoint)
 
 
 class BlockReflector:

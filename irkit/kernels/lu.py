@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from irkit.kernels import blas
-from irkit.kernels.builder import Extent, Kernel, Scalar, View, abs1, dims, minimum, select
+from irkit.kernels import blas, lockstep
+from irkit.kernels.builder import INDEX, Extent, Kernel, Scalar, View, abs1, dim, dims, minimum, select
 from irkit.mlir import ir
 
 
 def getrf(a: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
     """Returns L and U in one matrix, the row swaps, and `info`: the first zero pivot. Both count from 1."""
-    *batch, m, n = dims(a)
+    m, n = dim(a, -2), dim(a, -1)
     steps = minimum(m, n)
-    with Kernel("getrf", batch) as k:
+    with lockstep.kernel_for("getrf", a) as k:
         source = k.input(a)
         lu, pivots, info = k.output([m, n], source.dtype), k.output([steps], "i32"), k.output([], "i32")
         k.copy(lu, source)
-        singular = k.var(0)
+        singular = k.var(0, "i32")
         for start, stop in blas.panels(k, steps):
             end = n if blas.is_small(steps) else stop
             for j in k.range(start, stop):
-                largest = j + _position_of_largest(k, lu[j:, j])
-                pivots[j] = largest + 1
-                k.swap(lu[j], lu[largest])
+                pivots[j] = _swap_largest_up(k, lu, j) + 1
                 pivot = lu[j, j]
-                singular.set(select((pivot == 0) & (singular == 0), j + 1, singular))
+                with k.if_((pivot == 0) & (singular == 0)):
+                    singular.set(j + 1)
                 divisor = select(pivot == 0, 1, pivot)
                 for i in k.range(j + 1, m):
                     lu[i, j] = multiplier = lu[i, j] / divisor
@@ -36,13 +35,20 @@ def getrf(a: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
     return lu.tensor, pivots.tensor, info.tensor
 
 
-def _position_of_largest(k: Kernel, x: View) -> Scalar:
-    position, largest = k.var(0), k.var(abs1(x[0]))
-    for i in k.range(1, x.shape[0]):
-        size = abs1(x[i])
-        position.set(select(size > largest, i, position))
+def _swap_largest_up(k: Kernel, a: View, j: Scalar) -> Scalar:
+    """Swaps row j with the row from there on that is largest in column j, and returns that row's number."""
+    position, largest = k.var(j, "i32"), k.var(abs1(a[j, j]))
+    for i in k.range(j + 1, a.shape[0]):
+        size = abs1(a[i, j])
+        position.set(select(size > largest, i.astype("i32"), position))
         largest.set(select(size > largest, size, largest))
-    return position
+    if position.lanes == 1:
+        k.swap(a[j], a[position.astype(INDEX)])
+    else:
+        for i in k.range(j + 1, a.shape[0]):
+            with k.if_(position == i.astype("i32")):
+                k.swap(a[j], a[i])
+    return position.get()
 
 
 def pivots_to_permutation(pivots: ir.Value, size: Extent) -> ir.Value:

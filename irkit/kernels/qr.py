@@ -5,9 +5,9 @@ Each kernel works on a transposed copy, in which a column of the matrix is a con
 
 from __future__ import annotations
 
-from irkit.kernels import blas
+from irkit.kernels import blas, lockstep
 from irkit.kernels.builder import Kernel, View, dim, dims, finfo, maximum, minimum, real_dtype, select, sqrt
-from irkit.kernels.householder import BlockReflector, make_reflector, norm, reflect
+from irkit.kernels.householder import BlockReflector, apply_q, make_reflector, norm, reflect
 from irkit.mlir import ir
 
 
@@ -19,9 +19,9 @@ def _columns(k: Kernel, a: View) -> View:
 
 def geqrf(a: ir.Value) -> tuple[ir.Value, ir.Value]:
     """Returns R with the reflectors' vectors below it, and their τ."""
-    *batch, m, n = dims(a)
+    m, n = dim(a, -2), dim(a, -1)
     steps = minimum(m, n)
-    with Kernel("geqrf", batch) as k:
+    with lockstep.kernel_for("geqrf", a) as k:
         columns = _columns(k, k.input(a))
         result, tau = k.output([m, n], columns.dtype), k.output([steps], columns.dtype)
         block = None if blas.is_small(steps) else BlockReflector(k, columns)
@@ -79,15 +79,15 @@ def geqp3(a: ir.Value, jpvt: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
 
 def orgqr(a: ir.Value, tau: ir.Value) -> ir.Value:
     """The leading columns of the product Q of the reflectors, in the shape of `a`."""
-    *batch, m, n = dims(a)
+    m, n = dim(a, -2), dim(a, -1)
     count = minimum(dim(tau, -1), minimum(m, n))
-    with Kernel("orgqr", batch) as k:
+    with lockstep.kernel_for("orgqr", a, tau) as k:
         vectors = _columns(k, k.input(a)[:, :count])
         result, columns = k.output([m, n], vectors.dtype), blas.workspace(k, n, m, vectors)
         k.fill(columns, 0)
         for j in k.range(minimum(m, n)):
             columns[j, j] = 1
-        _apply_q(k, vectors, k.input(tau), columns, adjoint=False, is_identity=True)
+        apply_q(k, vectors, k.input(tau), columns, adjoint=False, is_identity=True)
         blas.transpose(k, result, columns)
     return result.tensor
 
@@ -101,26 +101,13 @@ def ormqr(a: ir.Value, tau: ir.Value, c: ir.Value, *, left: bool, transpose: boo
         result = k.output([m, n], source.dtype)
         if left:
             columns = _columns(k, source)
-            _apply_q(k, vectors, k.input(tau), columns, adjoint=transpose)
+            apply_q(k, vectors, k.input(tau), columns, adjoint=transpose)
             blas.transpose(k, result, columns)
         else:
             # c Q is (Qᴴ cᴴ)ᴴ, and the columns of cᴴ are the conjugated rows of c.
             for at in k.each(result, source):
                 result[at] = source[at].conj()
-            _apply_q(k, vectors, k.input(tau), result, adjoint=not transpose)
+            apply_q(k, vectors, k.input(tau), result, adjoint=not transpose)
             for at in k.each(result) if source.dtype.kind == "complex" else ():
                 result[at] = result[at].conj()
     return result.tensor
-
-
-def _apply_q(k: Kernel, vectors: View, tau: View, columns: View, *, adjoint: bool, is_identity: bool = False) -> None:
-    """Multiplies columns by Q or Qᴴ. Reflector j leaves the first j columns of an identity as they are."""
-    count = vectors.shape[0]
-    if blas.is_small(count):
-        for j in k.range(count) if adjoint else k.reversed(count):
-            reflect(k, vectors[j, j:], tau[j].conj() if adjoint else tau[j], columns[j if is_identity else 0 :, j:])
-        return
-    block = BlockReflector(k, columns)
-    for start, stop in blas.panels(k, count, backwards=not adjoint):
-        changing = columns[start if is_identity else 0 :, start:]
-        block.apply(vectors[start:stop, start:], tau[start:stop], changing, adjoint=adjoint)

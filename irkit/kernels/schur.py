@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from irkit.dtypes import DType
-from irkit.kernels import hessenberg
+from irkit.kernels import hessenberg, householder
 from irkit.kernels.builder import INDEX, Kernel, Scalar, View, as_dtype, dims, real_dtype, select
-from irkit.kernels.spectral import balance, hessenberg_qr, reflectors
+from irkit.kernels.spectral import balance, hessenberg_qr
 from irkit.kernels.spectral.common import NOT_FINITE, Scaling, normalize, set_identity
 from irkit.mlir import ir
 
@@ -68,9 +68,7 @@ def decompose(k: Kernel, a: View, w: View, *, vectors: bool, whole: bool, scales
     for j in k.reversed(low, high - 1):
         v = columns[j, j + 1 : high]
         if z is not None:
-            beta, v[0] = v[0], 1
-            reflectors.apply_left(k, v, tau[j], z.T[j + 1 : high, j + 1 : high])
-            v[0] = beta
+            householder.reflect(k, v, tau[j], z.T[j + 1 : high, j + 1 : high])
         k.fill(v[1:], 0)
 
     unconverged = hessenberg_qr.triangularize(k, t, low, high, z, whole=whole)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from irkit.kernels import lockstep
 from irkit.kernels.builder import Kernel, View, const, dims, maximum, minimum, real_dtype, select
-from irkit.kernels.spectral import bidiagonal_qr, reflectors
-from irkit.kernels.spectral.common import NOT_FINITE, normalize, one_fewer, set_identity, sort
+from irkit.kernels.householder import make_reflector, reflect, reflect_across
+from irkit.kernels.spectral import bidiagonal_qr, jacobi
+from irkit.kernels.spectral.common import NOT_FINITE, normalize, one_fewer, set_identity, sort, transform_back
 from irkit.mlir import ir
 
 
 def gesdd(a: ir.Value, *, vectors: bool, full: bool) -> tuple[ir.Value, ir.Value | None, ir.Value | None, ir.Value]:
     """Returns the singular values in falling order, U and Vᴴ (None without `vectors`; square if `full`), and `info`."""
+    if not vectors and lockstep.suits(a, jacobi.LARGEST):
+        values, status = _values_in_lockstep(a)
+        return values, None, None, status
     *batch, m, n = dims(a)
     long, short = maximum(m, n), minimum(m, n)
     steps = one_fewer(short)
@@ -51,13 +56,23 @@ def gesdd(a: ir.Value, *, vectors: bool, full: bool) -> tuple[ir.Value, ir.Value
             u_width, v_width = (m, n) if full else (short, short)
             u, vh = k.output([m, u_width], dtype), k.output([v_width, n], dtype)
             u_columns = k.scratch([u_width, m], dtype)
-            for side, target in ((select(tall, 0, 1), u_columns), (select(tall, 1, 0), vh)):
-                reflectors.transform_back(k, householders[side], tau[side, : short - side], side, bases[side], target)
+            left = int(not tall) if isinstance(tall, bool) else select(tall, 0, 1)
+            for side, target in ((left, u_columns), (1 - left, vh)):
+                transform_back(k, householders[side], tau[side, : short - side], side, bases[side], target)
             for i, j in k.each(u_columns.T):
                 u[i, j] = u_columns[j, i] * scaling.taint
             for at in k.each(vh):
                 vh[at] = vh[at].conj() * scaling.taint
     return s.tensor, None if u is None else u.tensor, None if vh is None else vh.tensor, info.tensor
+
+
+def _values_in_lockstep(a: ir.Value) -> tuple[ir.Value, ir.Value]:
+    m, n = a.type.shape[-2:]
+    with lockstep.Lockstep("gesvdj", a) as k:
+        source = k.input(a)
+        s, info = k.output([min(m, n)], real_dtype(source.dtype)), k.output([], "i32")
+        info[()] = select(jacobi.singular_values(k, source.T if m >= n else source, s), 0, const(NOT_FINITE, "i32"))
+    return s.tensor, info.tensor
 
 
 def _bidiagonalize(k: Kernel, columns: View, right: View, tau: View, d: View, e: View, work: View) -> None:
@@ -66,13 +81,13 @@ def _bidiagonalize(k: Kernel, columns: View, right: View, tau: View, d: View, e:
     for j in k.range(n):
         rest = j + 1
         v = columns[j, j:]
-        tau[0, j] = factor = reflectors.generate(k, v)
-        d[j], v[0] = v[0].real, 1
+        tau[0, j] = factor = make_reflector(k, v)
+        d[j] = v[0].real
         with k.if_(rest < n):
-            reflectors.apply_left(k, v, factor.conj(), columns[rest:, j:])
+            reflect(k, v, factor.conj(), columns[rest:, j:])
             v = right[j, rest:n]
             for c in k.range(rest, n):
                 right[j, c] = columns[c, j].conj()
-            tau[1, j] = factor = reflectors.generate(k, v)
-            e[j], v[0] = v[0].real, 1
-            reflectors.apply_right(k, v, factor, columns[rest:, rest:], work[rest:])
+            tau[1, j] = factor = make_reflector(k, v)
+            e[j] = v[0].real
+            reflect_across(k, v, factor, columns[rest:, rest:], work[rest:])

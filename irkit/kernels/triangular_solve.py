@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from irkit.kernels import blas
+from irkit.kernels import blas, lockstep
 from irkit.kernels.builder import Kernel, ceil_div, dims, machine, minimum
 from irkit.mlir import ir
 
@@ -20,7 +20,7 @@ def trsm(
     is_one_share = isinstance(systems, int) and systems <= share
     width = systems if is_one_share else share
     conjugate = transpose == "C"
-    with Kernel("trsm", batch, [] if is_one_share else [ceil_div(systems, share)]) as k:
+    with lockstep.kernel_for("trsm", a, b) if is_one_share else Kernel("trsm", batch, [ceil_div(systems, share)]) as k:
         t, source = k.input(a), k.input(b)
         result = k.output([rows, columns], source.dtype)
         # x op(a) = b is op(a)ᵀ xᵀ = bᵀ.

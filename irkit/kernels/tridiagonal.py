@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from irkit.kernels.builder import Kernel, Scalar, View, const, dims, real_dtype
-from irkit.kernels.builder.control import _lanes
-from irkit.kernels.spectral import reflectors
+from irkit.kernels.builder import Kernel, Scalar, View, dims, real_dtype
+from irkit.kernels.householder import make_reflector
 from irkit.kernels.spectral.common import one_fewer
 from irkit.mlir import ir
 
@@ -60,22 +59,19 @@ def reduce(k: Kernel, columns: View, d: View, e: View, tau: View) -> None:
         rest = j + 1
         with k.if_(rest < n):
             v = columns[j, rest:]
-            factor = reflectors.generate(k, v)
+            factor = make_reflector(k, v)
             tau[j], e[j] = factor, v[0].real
             v[0] = 1
             for c in k.range(rest, n):
-                product[c] = factor * _update(k, columns[c, rest:], u[rest:], w[rest:], u[c], w[c], v)
+                _update(k, columns[c, rest:], u[rest:], w[rest:], u[c], w[c])
+                product[c] = factor * k.dot(columns[c, rest:], v, conjugate=True)
             excess = 0.5 * factor * k.dot(product[rest:], v, conjugate=True)
             for i in k.vectorized(rest, n, u):
                 u[i] = columns[j, i]
                 w[i] = product[i] - excess * u[i]
 
 
-def _update(k: Kernel, column: View, u: View, w: View, u_c: Scalar, w_c: Scalar, v: View | None = None) -> Scalar:
-    """Applies the pending update to one column, and returns columnᴴ v."""
-    total = k.var(const(0, column.dtype, _lanes(0, column.shape[0], [column])))
+def _update(k: Kernel, column: View, u: View, w: View, u_c: Scalar, w_c: Scalar) -> None:
+    """Applies the pending update to one column."""
     for (i,) in k.each(column):
-        column[i] = entry = column[i] - (u[i] * w_c.conj() + w[i] * u_c.conj())
-        if v is not None:
-            total += entry.conj() * v[i]
-    return total.sum()
+        column[i] -= u[i] * w_c.conj() + w[i] * u_c.conj()

@@ -17,7 +17,7 @@ def gtsv(
     Returns the second superdiagonal of U (from `[1]` on), its diagonal, its first superdiagonal, the solution, and
     `info`: the first zero pivot, counted from 1.
     """
-    *batch, n, systems = dims(b)
+    *batch, n, _ = dims(b)
     with Kernel("gtsv", batch) as k:
         sources = [k.input(operand) for operand in (dl, d, du, b)]
         below, diagonal, above, x = results = [k.output(source.shape, source.dtype) for source in sources]

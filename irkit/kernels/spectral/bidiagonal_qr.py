@@ -51,7 +51,7 @@ def diagonalize(k: Kernel, d: View, e: View, bases: View | None) -> Scalar:
 
 
 def _split(k: Kernel, d: View, e: View, tolerance: float) -> tuple[Scalar, Scalar]:
-    """Zeroes what is negligible in `e`. Returns whether anything was, and if not about σmin / σmax."""
+    """Zeroes what is negligible in `e`. Returns whether anything was, and if not the inverse condition number."""
     last = e.shape[0]
     split = k.var(abs(e[last - 1]) <= tolerance * abs(d[last]))
     bound, smallest, largest = (k.var(abs(d[0])) for _ in range(3))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from irkit.kernels import householder
 from irkit.kernels.builder import (
     Index,
     Kernel,
@@ -138,6 +139,14 @@ def set_identity(k: Kernel, matrix: View) -> None:
     k.fill(matrix.reshape(rows * width), 0)
     for i in k.range(rows):
         matrix[i, i] = 1
+
+
+def transform_back(k: Kernel, vectors: View, tau: View, offset: Index, basis: View, columns: View) -> None:
+    """Sets `columns` to the product of some reflectors times the real `basis`, continued as an identity."""
+    set_identity(k, columns)
+    for at in k.each(basis, columns):
+        columns[at] = basis[at]
+    householder.apply_q(k, vectors[: tau.shape[0]], tau, columns, adjoint=False, offset=offset)
 
 
 def sort(k: Kernel, values: View, companions: Sequence[View], *, descending: bool) -> None:

@@ -118,7 +118,7 @@ def _trailing_block(h: View, last: Scalar) -> tuple[list[Scalar], Scalar]:
 
 
 def _single_shift(h: View, first: Scalar, last: Scalar, sweeps: Scalar) -> Callable[[Scalar], list[Scalar]]:
-    """The column of H - σ that starts a sweep at a given row, where σ is Wilkinson's shift."""
+    """The column of H - s that starts a sweep at a given row, where s is Wilkinson's shift."""
     (a, b, c, d), size = _trailing_block(h, last)
     half_gap, coupling = 0.5 * (a - d), b * c
     root = sqrt(half_gap * half_gap + coupling)
@@ -129,7 +129,7 @@ def _single_shift(h: View, first: Scalar, last: Scalar, sweeps: Scalar) -> Calla
 
 
 def _double_shift(h: View, first: Scalar, last: Scalar, sweeps: Scalar) -> Callable[[Scalar], list[Scalar]]:
-    """The column of (H - σ)(H - conj σ) that starts a sweep at a given row, up to a factor."""
+    """The column of (H - s)(H - conj s) that starts a sweep at a given row, up to a factor."""
     (a, b, c, d), size = _trailing_block(h, last)
     half_gap = 0.5 * (a - d)
     discriminant = half_gap * half_gap + b * c
