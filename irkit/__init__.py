@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import importlib
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from irkit.core import Pass, Pattern, Pipeline, Upstream, pattern, refuse
+    from irkit.custom_call import CustomCall, custom_call, read_custom_call
     from irkit.errors import IrkitError, IrkitWarning
+    from irkit.extensions import lowering
+    from irkit.frontend import device_put, jit
     from irkit.loader import load
+    from irkit.passes.downgrade_stablehlo import downgrade
     from irkit.pipeline import Artifact, compile
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Artifact",
+    "CustomCall",
     "IrkitError",
     "IrkitWarning",
     "Pass",
@@ -22,16 +29,26 @@ __all__ = [
     "Pipeline",
     "Upstream",
     "compile",
+    "custom_call",
+    "device_put",
+    "downgrade",
+    "jit",
     "load",
+    "lowering",
     "pattern",
+    "read_custom_call",
     "refuse",
 ]
 
 # Names load on first use: a cache hit, a compile worker and the runtime never pay for importing jaxlib.
 _HOMES = {
     "irkit.core": ("Pass", "Pattern", "Pipeline", "Upstream", "pattern", "refuse"),
+    "irkit.custom_call": ("CustomCall", "custom_call", "read_custom_call"),
     "irkit.errors": ("IrkitError", "IrkitWarning"),
+    "irkit.extensions": ("lowering",),
+    "irkit.frontend": ("device_put", "jit"),
     "irkit.loader": ("load",),
+    "irkit.passes.downgrade_stablehlo": ("downgrade",),
     "irkit.pipeline": ("Artifact", "compile"),
 }
 
@@ -46,3 +63,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the file `custom_call.py` would put the module in the place of the function.
+        if not (name in __all__ and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

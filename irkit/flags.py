@@ -1,6 +1,6 @@
 """Maps options to IREE's flags.
 
-Each of these overrides those before it: irkit's defaults, the target, `IRKIT_IREE_FLAGS`, the caller.
+Each of these overrides those before it: irkit's defaults, the target, the program, `IRKIT_IREE_FLAGS`, the caller.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ Options: TypeAlias = "Mapping[str, str | bool | int | float] | Sequence[str] | A
 """A mapping, flags as on a command line, or XLA's `CompileOptions`."""
 
 ENVIRONMENT_VARIABLE = "IRKIT_IREE_FLAGS"
+PROGRAM_ATTRIBUTE = "irkit.flags"
+"""On a module: the flags that a pass chose for it, as a dictionary from a name to the strings `[value, reason]`."""
 
 DEFAULTS = {
     "iree-input-type": "stablehlo_xla",
@@ -44,13 +46,16 @@ class Flag(NamedTuple):
         return f"--{self.name}" if self.value is None else f"--{self.name}={self.value}"
 
 
-def resolve(targets: Sequence[Target], options: Options = None, execution_model: str = "sync") -> list[Flag]:
-    """The flags of one artifact, which serves all of `targets`."""
+def resolve(
+    targets: Sequence[Target], options: Options = None, execution_model: str = "sync", program: Sequence[Flag] = ()
+) -> list[Flag]:
+    """The flags of one artifact, which serves all of `targets`. `program` holds those that the passes chose."""
     if execution_model not in _EXECUTION_MODELS:
         raise UsageError(f"the execution model is 'sync' or 'async', not '{execution_model}'")
     layers = [
         _from_pairs(DEFAULTS.items(), "irkit's defaults"),
         _from_pairs(_target_flags(targets), "target " + ", ".join(target.name for target in targets)),
+        list(program),
         _from_environment(),
         _from_pairs(_EXECUTION_MODELS[execution_model].items(), "the caller"),
         _from_options(options),
@@ -61,6 +66,10 @@ def resolve(targets: Sequence[Target], options: Options = None, execution_model:
         overridden = {flag.name for flag in layer}
         flags = [flag for flag in flags if flag.name not in overridden] + layer
     return flags
+
+
+def for_program(name: str, value: str, reason: str) -> Flag:
+    return _flag(name, value, f"the program: {reason}")
 
 
 def is_set(flags: Iterable[Flag], name: str) -> bool:

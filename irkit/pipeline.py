@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import irkit
 from irkit import extensions, flags
 from irkit import source as sources
 from irkit.backend import cache
@@ -20,7 +21,10 @@ from irkit.targets import Target, resolve_all
 
 if TYPE_CHECKING:
     from irkit.core import Observer, Pass, Pipeline
+    from irkit.manifest import Manifest
     from irkit.mlir import ir
+
+_DEMOTIONS = (("f64", "f32"), ("i64", "i32"))
 
 
 def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disable: Collection[str] = ()) -> Pipeline:
@@ -48,6 +52,7 @@ def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disab
         *_indexing.repairs(targets),
         *_shapes.repairs(targets),
         *_indexing.last(targets),
+        *_arithmetic.last(targets),
         CheckLegality(targets=tuple(target.name for target in targets)),
     ).passes
     names = {step.name for step in passes}
@@ -104,11 +109,16 @@ def compile(
     chosen = resolve_all(targets)
     if timeout is not None and not timeout > 0:
         raise UsageError(f"the timeout is {timeout:g} s; it must be above zero")
-    request = _Request(sources.read(source), tuple(passes), frozenset(disable), timeout, cache and not dump_dir)
-    builds = [
-        _Build(request, group, flags.resolve(group, options, execution_model), dump_dir)
-        for group in ([chosen] if bundle else [(target,) for target in chosen])
-    ]
+    request = _Request(
+        sources.read(source),
+        options,
+        execution_model,
+        tuple(passes),
+        frozenset(disable),
+        timeout,
+        cache and not dump_dir,
+    )
+    builds = [_Build(request, group, dump_dir) for group in _groups(chosen, bundle)]
     artifacts = {}
     with in_file(request.source.name):
         for artifact in _finish(builds, request):
@@ -120,73 +130,143 @@ def compile(
     return {target.name: artifacts[target.name] for target in chosen}
 
 
+def chosen_flags(
+    source: Any,
+    targets: str | Iterable[str] = "cpu",
+    options: flags.Options = None,
+    *,
+    bundle: bool = False,
+    execution_model: str = "sync",
+    passes: Iterable[Pass | type[Pass] | str] = (),
+    disable: Iterable[str] = (),
+) -> dict[tuple[str, ...], list[flags.Flag]]:
+    """The flags that `compile` would give IREE for each artifact. With no source, those that every program gets."""
+    read = sources.Source("", b"") if source is None else sources.read(source)
+    request = _Request(read, options, execution_model, tuple(passes), frozenset(disable))
+    builds = [_Build(request, group, None) for group in _groups(resolve_all(targets), bundle)]
+    if source is not None:
+        with in_file(read.name):
+            _prepare(builds, read)
+    return {build.names: build.resolve_flags() for build in builds}
+
+
+def _groups(targets: Sequence[Target], bundle: bool) -> list[Sequence[Target]]:
+    """The targets of each artifact."""
+    return [targets] if bundle else [(target,) for target in targets]
+
+
 class _Request(NamedTuple):
     """What all the artifacts of one call share."""
 
     source: sources.Source
+    options: flags.Options
+    execution_model: str
     passes: tuple[Pass | type[Pass] | str, ...]
     disable: frozenset[str]
-    timeout: float | None
-    use_cache: bool
+    timeout: float | None = None
+    use_cache: bool = False
 
 
 class _Build:
     """The making of one artifact."""
 
-    def __init__(
-        self,
-        request: _Request,
-        targets: Sequence[Target],
-        chosen_flags: Sequence[flags.Flag],
-        dump_dir: str | os.PathLike[str] | None,
-    ) -> None:
+    manifest: Manifest
+
+    def __init__(self, request: _Request, targets: Sequence[Target], dump_dir: str | os.PathLike[str] | None) -> None:
         self.request, self.targets = request, targets
         self.names = tuple(target.name for target in targets)
-        self.flags = tuple(map(str, chosen_flags))
-        self.demote_f64 = flags.is_set(chosen_flags, "iree-input-demote-f64-to-f32")
+        self.program_flags: Sequence[flags.Flag] = ()
+        given = self.resolve_flags()
+        self.demoted = frozenset(w for w, n in _DEMOTIONS if flags.is_set(given, f"iree-input-demote-{w}-to-{n}"))
         self.dump_dir = Path(dump_dir, file_stem(self.names)) if dump_dir else None
         self.warnings: list[Diagnostic] = []
-        self.cacheable = request.use_cache and cache.can_cache(self.flags)
+        self.cacheable = request.use_cache and cache.can_cache(self.words)
         self.key: str | None = None
+
+    def resolve_flags(self) -> list[flags.Flag]:
+        return flags.resolve(self.targets, self.request.options, self.request.execution_model, self.program_flags)
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return tuple(map(str, self.resolve_flags()))
 
     def look_up_source(self) -> Artifact | None:
         # No key can cover the user's own passes and lowerings, so with those the key is their output.
         if not self.cacheable or self.request.passes or extensions.LOWERINGS:
             return None
         source = self.request.source
-        settings = (source._replace(data=b""), self.names, self.flags, sorted(self.request.disable))
+        # The origins count, since they decide whether the program's flags override a value.
+        settings = (source._replace(data=b""), self.names, self.resolve_flags(), sorted(self.request.disable))
         return self._look_up(cache.key(source.data, *settings))
 
     def _look_up(self, key: str) -> Artifact | None:
         self.key = key
         if entry := cache.get(key):
             self.warnings += entry.warnings
-            return Artifact(self.names, entry.vmfb, self.flags, cached=True)
+            self.program_flags = entry.program_flags
+            return Artifact(self.names, entry.vmfb, self.words, cached=True)
         return None
 
     def prepare(self, module: ir.Module) -> bytes:
         """Runs the passes on `module`, in place."""
-        from irkit import mlir
+        from irkit import mlir, signatures
         from irkit.core import Pipeline
+        from irkit.manifest import Manifest
 
-        default = default_passes(self.targets, demote_f64=self.demote_f64, disable=self.request.disable)
+        default = default_passes(self.targets, demote_f64="f64" in self.demoted, disable=self.request.disable)
         observer = _dumping(module, self.dump_dir) if self.dump_dir else None
         with collecting_warnings() as warnings:
-            Pipeline(*self.request.passes, default).apply(module, observer)
+            Pipeline(*self.request.passes).apply(module, observer)
+            boundary = signatures.Boundary(module)
+            default.apply(module, observer)
         self.warnings += warnings
+        self.program_flags = _take_flags(module)
+        functions, callbacks = boundary.after_passes(module, self.demoted)
+        self.manifest = Manifest(self.names, functions, callbacks, None, _versions())
         return mlir.to_bytecode(module)
 
     def compile(self, prepared: bytes) -> Artifact:
+        from irkit import manifest
         from irkit.backend.compiler import compile_module
 
-        if self.cacheable and not self.key and (found := self._look_up(cache.key(prepared, self.flags))):
+        words = self.words
+        if self.cacheable and not self.key and (found := self._look_up(cache.key(prepared, words, self.manifest))):
             return found
         with collecting_warnings() as warnings:
-            vmfb = compile_module(prepared, self.flags, timeout=self.request.timeout, dump_dir=self.dump_dir)
+            vmfb = compile_module(prepared, words, timeout=self.request.timeout, dump_dir=self.dump_dir)
         self.warnings += warnings
+        # A flag may have asked for text in place of bytecode.
+        if manifest.looks_like_vmfb(vmfb):
+            vmfb = manifest.attach(vmfb, self.manifest)
         if self.key:
-            cache.put(self.key, cache.Entry(vmfb, self.warnings))
-        return Artifact(self.names, vmfb, self.flags, cached=False)
+            cache.put(self.key, cache.Entry(vmfb, self.warnings, self.program_flags))
+        return Artifact(self.names, vmfb, words, cached=False)
+
+
+def _take_flags(module: ir.Module) -> list[flags.Flag]:
+    """Removes and returns the flags that a pass chose for the program."""
+    attributes = module.operation.attributes
+    if flags.PROGRAM_ATTRIBUTE not in attributes:
+        return []
+    try:
+        chosen = [(named.name, *(text.value for text in named.attr)) for named in attributes[flags.PROGRAM_ATTRIBUTE]]
+        found = [flags.for_program(name, value, reason) for name, value, reason in chosen]
+    except (AttributeError, TypeError, ValueError):
+        raise IrkitError(f"'{flags.PROGRAM_ATTRIBUTE}' must map each flag's name to [value, reason]") from None
+    del attributes[flags.PROGRAM_ATTRIBUTE]
+    return found
+
+
+def _versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    from irkit.mlir import stablehlo
+
+    return {
+        "irkit": irkit.__version__,
+        "iree": version("iree-base-compiler"),
+        "stablehlo": stablehlo.get_current_version(),
+    }
 
 
 def file_stem(names: Sequence[str]) -> str:
@@ -224,6 +304,9 @@ def _prepare(builds: Sequence[_Build], source: sources.Source) -> list[bytes]:
         module = load(source)
     prepared: list[bytes] = []
     refusals: list[Diagnostic] = []
+    # A flag can name a file to write or a program to run, so an input does not get to choose any.
+    if flags.PROGRAM_ATTRIBUTE in module.operation.attributes:
+        del module.operation.attributes[flags.PROGRAM_ATTRIBUTE]
     for build in builds:
         build.warnings += warnings
         try:

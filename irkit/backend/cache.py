@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from irkit.errors import Diagnostic, IrkitError, Position, UsageError
 from irkit.files import write_atomically
+from irkit.flags import Flag
 
 DEFAULT_MEGABYTES = 1024
 
@@ -34,6 +35,8 @@ _HAS_SIDE_EFFECTS = re.compile(
 class Entry(NamedTuple):
     vmfb: bytes
     warnings: Sequence[Diagnostic]
+    program_flags: Sequence[Flag] = ()
+    """Those that the passes chose, which a hit does not run."""
 
 
 def can_cache(flags: Sequence[str]) -> bool:
@@ -107,14 +110,19 @@ def get(key: str) -> Entry | None:
         return None
     with suppress(OSError):
         os.utime(path)
-    return Entry(vmfb, [Diagnostic(text, at and Position(*at), severity) for text, at, severity in json.loads(notes)])
+    warnings, program_flags = json.loads(notes)
+    return Entry(
+        vmfb,
+        [Diagnostic(text, at and Position(*at), severity) for text, at, severity in warnings],
+        tuple(Flag(*flag) for flag in program_flags),
+    )
 
 
 def put(key: str, entry: Entry) -> None:
     limit = _limit()
     if len(entry.vmfb) > limit:
         return
-    notes = json.dumps(list(entry.warnings)).encode() + b"\n"
+    notes = json.dumps([list(entry.warnings), list(entry.program_flags)]).encode() + b"\n"
     with suppress(OSError, IrkitError):
         # An artifact is code that its reader will run, so other users may not plant one.
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)

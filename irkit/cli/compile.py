@@ -55,27 +55,34 @@ def _run(argv: list[str]) -> int:
         (common.print_version if args.version else _print_targets)()
         return 0
     chosen = targets.resolve_all(args.target or "cpu")
-    if args.print_flags:
-        for group in [chosen] if args.bundle else [(target,) for target in chosen]:
-            _print_flags(group, flags.resolve(group, iree_flags, args.execution_model))
-        if args.output is None:
-            return 0
     to_folder = len(chosen) > 1 and not args.bundle
-    _check_paths(args, to_folder)
+    only_flags = args.print_flags and args.output is None
+    if not only_flags:
+        _check_paths(args, to_folder)
 
     passes = []
     if args.load_pass_plugin or args.pass_pipeline:
         from irkit.cli.catalog import Catalog
 
         passes = list(Catalog(args.load_pass_plugin).parse_pipeline(args.pass_pipeline or ""))
+    program = None if args.input is None else common.read_input(args.input)
+    names = [target.name for target in chosen]
+    settings = {
+        "bundle": args.bundle,
+        "execution_model": args.execution_model,
+        "passes": passes,
+        "disable": args.disable_pass,
+    }
+    if args.print_flags:
+        for group, group_flags in pipeline.chosen_flags(program, names, iree_flags, **settings).items():
+            _print_flags(group, group_flags)
+        if only_flags:
+            return 0
     artifacts = pipeline.compile(
-        common.read_input(args.input),
-        [target.name for target in chosen],
+        program,
+        names,
         iree_flags,
-        bundle=args.bundle,
-        execution_model=args.execution_model,
-        passes=passes,
-        disable=args.disable_pass,
+        **settings,
         timeout=args.timeout,
         cache=not args.no_cache,
         dump_dir=args.dump_dir,
@@ -121,13 +128,13 @@ def _print_targets() -> None:
     common.print_table(rows)
 
 
-def _print_flags(group: Sequence[targets.Target], chosen: Sequence[flags.Flag]) -> None:
+def _print_flags(group: Sequence[str], chosen: Sequence[flags.Flag]) -> None:
     from irkit.backend.compiler import inspect_session
 
     effective = inspect_session([str(flag) for flag in chosen]).flags
     origins = {f"--{flag.name}": flag.origin for flag in chosen}
     in_session = {text.partition("=")[0] for text in effective}
-    print(f"# {', '.join(target.name for target in group)}")
+    print(f"# {', '.join(group)}")
     for text in effective:
         origin = origins.get(text.partition("=")[0])
         print(f"{text}  # from {origin}" if origin else text)

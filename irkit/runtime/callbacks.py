@@ -1,0 +1,62 @@
+"""Serves a program's host callbacks as a VM module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from irkit.errors import IrkitError
+from irkit.manifest import HOST_MODULE, Function
+from irkit.runtime import elements
+from irkit.runtime.bindings import rt
+from irkit.runtime.buffer import Buffer, host_array, put
+from irkit.runtime.device import Device
+
+Callback = Callable[..., Sequence[Any]]
+"""Takes NumPy arrays, and returns a sequence of arrays."""
+
+
+def vm_module(
+    signatures: Mapping[str, Function], callbacks: Mapping[str, Callback], device: Device, raised: list[BaseException]
+) -> Any:
+    """An exception in a callback fails the call, and is appended to `raised`, since IREE keeps only its text."""
+    interface = rt.PyModuleInterface(HOST_MODULE, lambda _: None)
+    for name, signature in signatures.items():
+        if name not in callbacks:
+            raise IrkitError(f"the program calls the host callback '{name}', which was not given")
+        convention = f"0{'r' * len(signature.arguments) or 'v'}_{'r' * len(signature.results) or 'v'}"
+        interface.export(name, convention, _adapter(name, signature, callbacks[name], device, raised))
+    return interface.create()
+
+
+def _adapter(
+    name: str, signature: Function, callback: Callback, device: Device, raised: list[BaseException]
+) -> Callable[..., Any]:
+    def call(references: Sequence[Any]) -> list[Any]:
+        arrays = []
+        for reference, value in zip(references, signature.arguments, strict=True):
+            shape = tuple(reference.deref(rt.HalBufferView).shape)
+            stored = Buffer(reference, elements.array_type(shape, elements.BY_MLIR[value.stored].numpy), device)
+            # The program may reuse the memory, and the callback may keep the array.
+            arrays.append(np.array(elements.convert(stored.to_host(), elements.BY_MLIR[value.element])))
+        returned = [host_array(result) for result in callback(*arrays) or ()]
+        types = [elements.array_type(array.shape, array.dtype) for array in returned]
+        if list(map(str, types)) != list(map(str, signature.results)):
+            got, expected = (", ".join(map(str, each)) for each in (types, signature.results))
+            raise IrkitError(f"the host callback '{name}' returned ({got}); expected ({expected})")
+        return [
+            put(elements.convert(array, elements.BY_MLIR[value.stored]), device)._reference
+            for array, value in zip(returned, signature.results, strict=True)
+        ]
+
+    def adapter(state: None, *references: Any) -> Any:
+        try:
+            results = call(references)
+        except BaseException as error:
+            raised.append(error)
+            raise
+        return results[0] if len(results) == 1 else results
+
+    return adapter

@@ -1,0 +1,209 @@
+"""One public function of a loaded program: checks its arguments, calls it, and keeps donation safe."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from irkit import manifest
+from irkit.errors import IrkitError
+from irkit.runtime import direct, elements
+from irkit.runtime.bindings import FAILURES, cause, rt
+from irkit.runtime.buffer import Buffer, host_array, put
+from irkit.runtime.device import Device
+from irkit.runtime.elements import ArrayType
+from irkit.runtime.event import Event, fence
+
+_List = rt.VmVariantList
+_IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)
+
+
+class Context:
+    """A program's state in IREE's VM. The VM runs one call at a time in it."""
+
+    def __init__(self, native: Any, device: Device, raised: list[BaseException]) -> None:
+        self.native, self.device, self.raised = native, device, raised
+        # A host callback may call the program again.
+        self.lock = threading.RLock()
+
+    def failure(self, function: str, error: Exception) -> BaseException:
+        """What to raise for a call that failed. The caller still holds the lock."""
+        return self.raised.pop() if self.raised else IrkitError(f"@{function}: {cause(str(error))}")
+
+
+class Function:
+    def __init__(self, name: str, signature: manifest.Function, native: Any, context: Context) -> None:
+        values = (*signature.arguments, *signature.results)
+        for element in {value.element for value in values} - elements.BY_MLIR.keys():
+            raise IrkitError(f"@{name} takes or returns {element}, for which the runtime has no buffers")
+        self.name, self.signature = name, signature
+        self._native, self._context, self._device = native, context, context.device
+        self._argument_types = [_static_type(value) for value in signature.arguments]
+        self.result_types = [_static_type(value) for value in signature.results]
+        """None for a dynamic shape."""
+        self._result_tags: list[Hashable] = [None] * len(signature.results)
+        self._donated = [index for index, value in enumerate(signature.arguments) if value.donated]
+        self._is_async = native.reflection.get("iree.abi.model") == "coarse-fences"
+        self._converts = any(value.stored != value.element for value in values)
+
+    def check(self, arguments: Sequence[Any]) -> list[Buffer]:
+        """The arguments as buffers, if they are what the function takes."""
+        if len(arguments) != len(self._argument_types):
+            count = len(self._argument_types)
+            raise IrkitError(
+                f"@{self.name} takes {count} argument{'s' * (count != 1)}, not {len(arguments)}: {self.signature}"
+            )
+        buffers = list(arguments)
+        for index, argument in enumerate(buffers):
+            if type(argument) is not Buffer:
+                try:
+                    argument = buffers[index] = put(host_array(argument), self._device)
+                except IrkitError as error:
+                    raise self._blame(index, f"is not an array: {error.diagnostics[0].message}") from None
+            if argument._type is not self._argument_types[index]:
+                expected, given = self.signature.arguments[index], argument._type
+                fits = len(given.shape) == len(expected.shape) and given.element.mlir == expected.element
+                if not fits or any(n not in (None, size) for n, size in zip(expected.shape, given.shape, strict=True)):
+                    raise self._blame(index, f"is {given}; expected {expected}")
+        return buffers
+
+    @functools.cached_property
+    def shortcut(self) -> direct.Shortcut:
+        """Makes the common call with the least Python, or returns None if the call needs `check` and `call`."""
+        types = (*self._argument_types, *self.result_types)
+        if self._donated or self._is_async or self._converts or not all(types):
+            return direct.decline
+        context = self._context
+        invoke = functools.partial(context.native.invoke, self._native)
+        fail = functools.partial(context.failure, self.name)
+        return direct.build(self._argument_types, self.result_types, self._device, context.lock, invoke, fail)
+
+    def retag(self, arguments: Sequence[Hashable], results: Sequence[Hashable]) -> None:
+        """Before the first call, a front end may give the tag that it expects of each argument and each result."""
+        self._argument_types = list(map(_static_type, self.signature.arguments, arguments))
+        self.result_types = list(map(_static_type, self.signature.results, results))
+        self._result_tags = list(results)
+
+    def call(self, given: Sequence[Buffer], wait_for: Iterable[Event] = ()) -> list[Buffer]:
+        """Any call: with donation, fences, dynamic shapes or converted types."""
+        for index, buffer in enumerate(given):
+            if buffer.is_deleted():
+                raise self._blame(index, f"was {buffer._fate}, and cannot be used")
+            if buffer.device is not self._device:
+                raise self._blame(index, f"is on {buffer.device!r}, not on {self._device!r}; see copy_to")
+        waits = self._wait_or_defer([*wait_for, *(buffer._event for buffer in given if buffer._event)])
+        buffers = list(given)
+        if self._converts:
+            buffers = [_converted(b, value.stored) for b, value in zip(buffers, self.signature.arguments, strict=True)]
+        self._make_donations_safe(buffers)
+
+        inputs = _List(len(buffers) + 2)
+        for buffer in buffers:
+            inputs.push_ref(buffer._live())
+        done = self._device.event() if self._is_async else None
+        if done:
+            inputs.push_ref(fence(waits))
+            inputs.push_ref(fence([done]))
+        # From here on the call may overwrite them, even if it then fails.
+        for index in self._donated:
+            given[index]._end(f"donated to @{self.name}")
+        outputs = self._invoke(inputs)
+
+        results = [self._result(outputs.get_as_ref(i), i, done) for i in range(len(self.result_types))]
+        if done:
+            self._device._keep_until(done, (self, inputs, outputs))
+        kept = [buffer for buffer, value in zip(buffers, self.signature.arguments, strict=True) if not value.donated]
+        if self._donated and self._device.is_host and not done:
+            _find_exclusive(results, kept)
+        else:
+            for buffer in kept:
+                buffer._share()
+        if self._converts:
+            wanted = (value.element for value in self.signature.results)
+            results = list(map(_converted, results, wanted, self._result_tags))
+        return results
+
+    def _wait_or_defer(self, events: list[Event]) -> list[Event]:
+        """The events that are left for the device to wait for."""
+        if self._is_async:
+            return list({id(event): event for event in events}.values())
+        for event in events:
+            event.wait()
+        return []
+
+    def _make_donations_safe(self, buffers: list[Buffer]) -> None:
+        """Puts a copy in the place of each donated buffer whose memory something else can see."""
+        if not self._donated:
+            return
+        uses: dict[int, int] = {}
+        for buffer in buffers:
+            uses[id(buffer)] = uses.get(id(buffer), 0) + 1
+        for index in self._donated:
+            if uses[id(buffers[index])] > 1:
+                raise self._blame(index, "is donated, and is also another argument of the same call")
+        for index in self._donated:
+            if not buffers[index]._may_be_overwritten():
+                buffers[index] = buffers[index].copy_to(self._device)
+
+    def _invoke(self, inputs: Any) -> Any:
+        context, outputs = self._context, _List(len(self.result_types))
+        with context.lock:
+            try:
+                context.native.invoke(self._native, inputs, outputs)
+            except FAILURES as error:
+                failure = context.failure(self.name, error)
+            else:
+                return outputs
+        raise failure
+
+    def _result(self, reference: Any, index: int, done: Event | None) -> Buffer:
+        type_, value = self.result_types[index], self.signature.results[index]
+        if type_ is None or value.stored != value.element:
+            shape = tuple(reference.deref(rt.HalBufferView).shape)
+            type_ = elements.array_type(shape, elements.BY_MLIR[value.stored].numpy, self._result_tags[index])
+        return Buffer(reference, type_, self._device, event=done)
+
+    def _blame(self, index: int, message: str) -> IrkitError:
+        name = self.signature.arguments[index].name
+        return IrkitError(f"argument {index}{f' ({name})' if name else ''} of @{self.name} {message}")
+
+
+def _static_type(value: manifest.Value, tag: Hashable = None) -> ArrayType | None:
+    shape = tuple(n for n in value.shape if n is not None)
+    return elements.array_type(shape, elements.BY_MLIR[value.element].numpy, tag) if shape == value.shape else None
+
+
+def _converted(buffer: Buffer, element: str, tag: Any = None) -> Buffer:
+    if buffer._type.element.mlir == element:
+        return buffer
+    return put(elements.convert(buffer.to_host(), elements.BY_MLIR[element]), buffer.device, tag=tag)
+
+
+def _find_exclusive(results: list[Buffer], kept: list[Buffer]) -> None:
+    """Marks the results that share memory with no other result and no surviving argument.
+
+    So a loop that donates each call's results to the next call copies nothing. Whether IREE returns an argument or
+    one value twice can depend on the data, so the addresses decide.
+    """
+    for result in results:
+        if not (result.nbytes and _is_constant(result)):
+            result._exclusive, result._plain = True, None
+    ordered = sorted({id(b): b for b in (*results, *kept) if b.nbytes}.values(), key=_start)
+    furthest = None
+    for buffer in ordered:
+        if furthest is not None and _start(buffer) < furthest._addresses().stop:
+            buffer._share()
+            furthest._share()
+        if furthest is None or buffer._addresses().stop > furthest._addresses().stop:
+            furthest = buffer
+
+
+def _start(buffer: Buffer) -> int:
+    return buffer._addresses().start
+
+
+def _is_constant(buffer: Buffer) -> bool:
+    usage = buffer._reference.deref(rt.HalBufferView).get_buffer().allowed_usage()
+    return bool(usage & _IMMUTABLE)

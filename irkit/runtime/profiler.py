@@ -1,0 +1,107 @@
+"""The time of each dispatch in a call.
+
+IREE's drivers record these, but only its command-line tools can collect them, so the call is made by one of those.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from irkit.errors import IrkitError
+from irkit.files import write_atomically
+from irkit.runtime import bindings, elements
+from irkit.runtime.buffer import Buffer
+from irkit.runtime.device import Device
+from irkit.runtime.function import Function
+
+
+class Span(NamedTuple):
+    name: str
+    """A dispatch's name, or a stage such as `copy`, `fill` or `alloca`."""
+    start_ns: int
+    duration_ns: int
+
+
+class Profile:
+    """The spans of one call, by their start. Work that IREE does while it loads the program is among them."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        origin = min((span.start_ns for span in spans), default=0)
+        self.spans = sorted(
+            (span._replace(start_ns=span.start_ns - origin) for span in spans), key=lambda s: s.start_ns
+        )
+
+    def table(self) -> str:
+        """The total for each name, largest first."""
+        durations = defaultdict(list)
+        for span in self.spans:
+            durations[span.name].append(span.duration_ns)
+        total = sum(span.duration_ns for span in self.spans) or 1
+        lines = [f"{'Time (us)':>12} {'Share':>7} {'Calls':>7}  Name"]
+        for name, each in sorted(durations.items(), key=lambda item: -sum(item[1])):
+            lines.append(f"{sum(each) / 1e3:12.1f} {sum(each) / total:7.1%} {len(each):7}  {name}")
+        return "\n".join(lines)
+
+    __str__ = table
+
+    def save_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file for Perfetto or `chrome://tracing`. Spans that overlap go on separate tracks."""
+        ends: list[int] = []
+        events = []
+        for name, start, duration in self.spans:
+            track = next((i for i, end in enumerate(ends) if end <= start), len(ends))
+            ends[track : track + 1] = [start + duration]
+            events.append({"name": name, "ph": "X", "ts": start / 1e3, "dur": duration / 1e3, "pid": 0, "tid": track})
+        write_atomically({Path(path): json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}).encode()})
+
+
+def record(
+    vmfb: bytes, function: Function, arguments: Sequence[Buffer], device: Device, driver: str, archive: Path | None
+) -> Profile:
+    with tempfile.TemporaryDirectory(prefix="irkit-profile-") as name:
+        folder = Path(name)
+        (folder / "module.vmfb").write_bytes(vmfb)
+        flags = [
+            f"--device={driver}" if device.is_host else f"--device={driver}://{device.id}",
+            "--module=module.vmfb",
+            f"--function={function.name}",
+            f"--device_profiling_mode={'host-execution' if device.is_host else 'dispatch-events'},executable-metadata",
+            "--device_profiling_output=call.ireeprof",
+            *["--output="] * len(function.signature.results),
+        ]
+        if archive:
+            # The flag reads `=` in a path as the end of a scope's name.
+            (folder / "parameters.irpa").symlink_to(archive)
+            flags.append("--parameters=parameters.irpa")
+        for index, (buffer, value) in enumerate(zip(arguments, function.signature.arguments, strict=True)):
+            stored = elements.BY_MLIR[value.stored]
+            elements.to_bytes(elements.convert(buffer.to_host(), stored), stored).tofile(folder / f"{index}.bin")
+            # `*` is IREE's opaque type, which passes for any other of its width.
+            spelling = "x".join([*map(str, buffer.shape), f"*{stored.bits}"])
+            flags.append(f"--input={spelling}=@{index}.bin")
+        _run("iree-run-module", flags, folder)
+        lines = _run("iree-profile", ["export", "--format=ireeperf-jsonl", "--output=-", "call.ireeprof"], folder)
+    return Profile(list(_spans(map(json.loads, lines.splitlines()))))
+
+
+def _run(tool: str, flags: Sequence[str], folder: Path) -> str:
+    done = subprocess.run([bindings.tool(tool), *flags], cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise IrkitError(f"cannot profile: {bindings.cause(done.stderr) or f'{tool} ended with {done.returncode}'}")
+    return done.stdout
+
+
+def _spans(records: Iterator[dict[str, Any]]) -> Iterator[Span]:
+    for entry in records:
+        # An `execute` is the whole of a command buffer, whose commands have records of their own.
+        if entry["record_type"] == "host_execution_event" and entry["op"] != "execute":
+            yield Span(entry["key"] or entry["op"], entry["start_host_time_ns"], entry["duration_ns"])
+        elif entry["record_type"] == "dispatch_event" and entry["valid"]:
+            yield Span(entry["key"], entry["start_driver_host_cpu_time_ns"], entry["duration_ns"])
