@@ -1,6 +1,6 @@
-"""Carries element types of eight bits or fewer in wider ones, with the same values.
+"""Carries element types of fewer than 32 bits in wider ones, with the same values.
 
-A narrow float lives in `f32` and a narrow integer in `i8` or `ui8`. Whatever could make a value that the narrow
+A narrow float lives in `f32` and a narrow integer in `i32` or `ui32`. Whatever could make a value that the narrow
 type lacks is followed by a rounding, built from ops that no compiler mistakes for a needless pair of conversions.
 """
 
@@ -9,9 +9,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from irkit import dtypes, hlo, mlir
 from irkit.core import refuse
@@ -64,7 +65,11 @@ def _format(narrow: str) -> _Format:
 
 
 def carrier(narrow: str) -> str:
-    return {"float": "f32", "signed": "i8", "unsigned": "ui8"}[dtypes.BY_MLIR[narrow].kind]
+    return {"float": "f32", "signed": "i32", "unsigned": "ui32"}[dtypes.BY_MLIR[narrow].kind]
+
+
+def _is_integer(narrow: str) -> bool:
+    return dtypes.BY_MLIR[narrow].kind != "float"
 
 
 def _with(operation: str, value: ir.Value, constant: float) -> ir.Value:
@@ -87,10 +92,12 @@ def round_to(value: ir.Value, narrow: str) -> ir.Value:
     """What converting `value` to the type `narrow` gives, in that type's carrier."""
     if hlo.dtype(value).kind == "complex":
         value = stablehlo.real(value)
-    if narrow in INTEGERS:
+    if _is_integer(narrow):
         return _round_to_integer(value, dtypes.BY_MLIR[narrow])
     # Going through f32 would round an f64 twice.
     value = value if hlo.dtype(value).mlir == "f64" else hlo.convert(value, "f32")
+    if narrow == "bf16":
+        return _round_to_upper_half(hlo.convert(value, "f32"))
     if narrow == _POWERS_OF_TWO:
         return _round_to_power_of_two(hlo.convert(value, "f32"))
     return hlo.convert(_round_to_float(value, _format(narrow)), "f32")
@@ -127,6 +134,14 @@ def _round_to_float(value: ir.Value, form: _Format) -> ir.Value:
     return signed if form.signed_zero else stablehlo.select(hlo.compare("EQ", rounded, 0), rounded, signed)
 
 
+def _round_to_upper_half(value: ir.Value) -> ir.Value:
+    bits = _bits(value)
+    odd = _with("and_", _with("shift_right_logical", bits, 16), 1)
+    rounded = stablehlo.add(bits, _with("add", odd, 0x7FFF))
+    is_nan = hlo.compare("GT", _with("and_", bits, 2**31 - 1), _INFINITY)
+    return hlo.bitcast(_with("and_", stablehlo.select(is_nan, _with("or_", bits, _NAN), rounded), -(2**16)), "f32")
+
+
 # The least power of two, 2^-127, is subnormal in f32 and would be flushed by float arithmetic.
 _LEAST_POWER, _INFINITY, _NAN = 1 << 22, 0xFF << 23, 0x7FC00000
 
@@ -140,11 +155,11 @@ def _round_to_power_of_two(value: ir.Value) -> ir.Value:
 
 
 def to_bits(carried: ir.Value, narrow: str) -> ir.Value:
-    """The encoding of a carried value, in the low bits of a `ui8`."""
-    if narrow in INTEGERS:
-        return _with("and_", hlo.bitcast(carried, "ui8"), 2 ** dtypes.BY_MLIR[narrow].bits - 1)
-    if narrow == _POWERS_OF_TWO:
-        return hlo.convert(_with("shift_right_logical", _bits(carried), 23), "ui8")
+    """The encoding of a carried value, in the low bits of a `ui32`."""
+    if _is_integer(narrow):
+        return _with("and_", hlo.convert(carried, "ui32"), 2 ** dtypes.BY_MLIR[narrow].bits - 1)
+    if narrow in (_POWERS_OF_TWO, "bf16"):
+        return _with("shift_right_logical", hlo.bitcast(carried, "ui32"), 16 if narrow == "bf16" else 23)
     form, magnitude = _format(narrow), stablehlo.abs(carried)
     spacing = _spacing(magnitude, form)
     least = 127 + int(math.log2(form.min_normal)) - form.mantissa
@@ -152,18 +167,21 @@ def to_bits(carried: ir.Value, narrow: str) -> ir.Value:
     steps = hlo.convert(stablehlo.divide(magnitude, spacing), "i32")
     code = stablehlo.add(_with("shift_left", binades, form.mantissa), steps)
     if form.overflow != form.max:
-        infinity, nan = np.array([np.inf, np.nan]).astype(dtypes.BY_MLIR[narrow].numpy).view(np.uint8).tolist()
+        special = np.array([np.inf, np.nan]).astype(dtypes.BY_MLIR[narrow].numpy)
+        infinity, nan = special.view(f"u{special.itemsize}").tolist()
         code = _where(hlo.compare("GT", magnitude, form.max), infinity, code)
         code = _where(hlo.compare("NE", carried, carried), nan, code)
     sign = _with("shift_left", _with("shift_right_logical", _bits(carried), 31), form.bits - 1)
-    return hlo.convert(stablehlo.or_(code, sign), "ui8")
+    return hlo.convert(stablehlo.or_(code, sign), "ui32")
 
 
 def from_bits(bits: ir.Value, narrow: str) -> ir.Value:
     """The carried value that the low bits of an integer encode."""
-    if narrow in INTEGERS:
+    if _is_integer(narrow):
         return round_to(bits, narrow)
     code = _with("and_", hlo.convert(bits, "i32"), 2 ** dtypes.BY_MLIR[narrow].bits - 1)
+    if narrow == "bf16":
+        return hlo.bitcast(_with("shift_left", code, 16), "f32")
     if narrow == _POWERS_OF_TWO:
         power = _with("maximum", _with("shift_left", code, 23), _LEAST_POWER)
         return hlo.bitcast(_where(hlo.compare("EQ", code, 0xFF), _NAN, power), "f32")
@@ -231,15 +249,30 @@ def can_widen(op: ir.Operation) -> bool:
     return op.name in _EXACT or op.name in _ROUNDED or op.name in _ON_BITS or op.name == "stablehlo.convert"
 
 
-def widen(module: ir.Module, narrow: Collection[str]) -> bool:
-    """Replaces these element types by their carriers everywhere, public signatures included. Expand CHLO first.
+class Storage(Protocol):
+    """Moves between a carrier and the narrow type itself, where the program meets something that needs that."""
 
-    Tells whether anything changed. If an op depends on how the type is stored, refuses and changes nothing.
+    def stored(self, type: ir.Type) -> ir.Type:
+        """The type that a value of this type has in memory."""
+
+    def load(self, stored: ir.Value, type: ir.Type) -> ir.Value:
+        """The carried form of a value of this type."""
+
+    def store(self, carried: ir.Value, type: ir.Type) -> ir.Value:
+        """The inverse of `load`."""
+
+
+def widen(module: ir.Module, narrow: Collection[str], storage: Storage | None = None) -> bool:
+    """Replaces these element types by their carriers, and tells whether anything changed. Expand CHLO first.
+
+    With a `storage`, public signatures and the ops that depend on how a type is stored keep that type.
+    Without, public signatures change too, and such an op is refused before anything has changed.
     """
     ops = ops_with(mlir.walk(module), narrow)
+    kept = _interface(module, ops) if storage else set()
     refusals: list[Diagnostic] = []
     for op in ops:
-        if not can_widen(op):
+        if not can_widen(op) and op not in kept:
             found = sorted({e for v in (*op.operands, *op.results) for e in elements_of(v.type) if e in narrow})
             refusals += refuse(op, f"depends on how {', '.join(found)} is stored, so no wider type will do").diagnostics
     if refusals:
@@ -248,19 +281,63 @@ def widen(module: ir.Module, narrow: Collection[str]) -> bool:
     def first_element(values: Iterable[ir.Value]) -> str:
         return next((e for value in values for e in elements_of(value.type)), "")
 
-    before = [(op, first_element(op.operands), first_element(op.results)) for op in ops]
+    before = [(op, first_element(op.operands), first_element(op.results)) for op in ops if op not in kept]
+    interface = [(op, [v.type for v in op.operands], [v.type for v in _defined_by(op)]) for op in ops if op in kept]
     with module.context, module.operation.location:
         for op in ops:
             for value in _defined_by(op):
                 value.set_type(widened(value.type, narrow))
-            if op.name == "func.func":
+            if op.name == "func.func" and op not in kept:
                 op.attributes["function_type"] = ir.TypeAttr.get(widened(op.attributes["function_type"].value, narrow))
+        for op, taken, given in interface if storage else ():
+            with op.location:
+                _keep_stored(op, taken, given, narrow, storage)
         for op, source, target in before:
             if op.name not in _EXACT:
                 with op.location, ir.InsertionPoint(op):
                     op.result.replace_all_uses_with(_carried(op, source, target, narrow))
                 op.erase()
     return bool(ops)
+
+
+def _interface(module: ir.Module, ops: Iterable[ir.Operation]) -> set[ir.Operation]:
+    """The ops at which a value must have its own type."""
+    declared = (function for function in mlir.functions(module) if not len(function.regions[0].blocks))
+    external = {mlir.symbol_name(function) for function in (*mlir.entry_points(module), *declared)}
+
+    def is_interface(op: ir.Operation) -> bool:
+        if op.name in ("func.func", "func.return"):
+            return mlir.symbol_name(op if op.name == "func.func" else op.parent) in external
+        if op.name == "func.call":
+            return op.attributes["callee"].value in external
+        return not can_widen(op) and not len(op.regions)
+
+    return set(filter(is_interface, ops))
+
+
+def _keep_stored(
+    op: ir.Operation, taken: list[ir.Type], given: list[ir.Type], narrow: Collection[str], storage: Storage
+) -> None:
+    def is_narrow(type: ir.Type) -> bool:
+        return not elements_of(type).isdisjoint(narrow)
+
+    for i, type in enumerate(taken):
+        if is_narrow(type):
+            with ir.InsertionPoint(op):
+                op.operands[i] = storage.store(op.operands[i], type)
+    for value, type in zip(_defined_by(op), given, strict=True):
+        if is_narrow(type):
+            uses = [(use.owner, use.operand_number) for use in value.uses]
+            value.set_type(storage.stored(type))
+            is_result = isinstance(value, ir.OpResult)
+            with ir.InsertionPoint.after(op) if is_result else ir.InsertionPoint.at_block_begin(value.owner):
+                carried = storage.load(value, type) if uses else value
+            for user, position in uses:
+                user.operands[position] = carried
+    if op.name == "func.func":
+        old = op.attributes["function_type"].value
+        sides = ([storage.stored(t) if is_narrow(t) else t for t in side] for side in (old.inputs, old.results))
+        op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(*sides))
 
 
 def _carried(op: ir.Operation, source: str, target: str, narrow: Collection[str]) -> ir.Value:
@@ -272,7 +349,7 @@ def _carried(op: ir.Operation, source: str, target: str, narrow: Collection[str]
         if source in narrow:
             bits = to_bits(value, source)
         else:
-            bits = hlo.convert(hlo.bitcast(value, f"ui{dtypes.BY_MLIR[source].bits}"), "ui8")
+            bits = hlo.bitcast(value, f"ui{dtypes.BY_MLIR[source].bits}")
         if target in narrow:
             return from_bits(bits, target)
         return hlo.bitcast(hlo.convert(bits, f"ui{dtypes.BY_MLIR[target].bits}"), target)
@@ -287,21 +364,22 @@ def _on_bits(op: ir.Operation, width: int) -> ir.Value:
     extension = "i" if op.name == "stablehlo.shift_right_arithmetic" else "ui"
     value = hlo.convert(round_to(op.operands[0], f"{extension}{width}"), op.result.type.element_type)
     result = ir.Operation.create(op.name, [value.type], [value, *list(op.operands)[1:]]).result
-    return _with("subtract", result, 8 - width) if op.name == "stablehlo.count_leading_zeros" else result
+    return _with("subtract", result, 32 - width) if op.name == "stablehlo.count_leading_zeros" else result
 
 
 def _constant(attribute: ir.DenseElementsAttr, narrow: str) -> ir.Value:
     # The bindings give no access to elements of these types, so they are read as MLIR prints them.
     element, literal = dtypes.BY_MLIR[narrow], str(attribute).removeprefix("dense<").partition(">")[0]
+    unsigned = f"u{element.numpy.itemsize}"
 
-    def decoded(digits: str) -> np.ndarray:
-        return (np.frombuffer(bytes.fromhex(digits), np.uint8) & 2**element.bits - 1).view(element.numpy)
+    def decoded(codes: ArrayLike) -> np.ndarray:
+        return (np.asarray(codes, unsigned) & 2**element.bits - 1).view(element.numpy)
 
     if literal.startswith('"0x'):
-        values = decoded(literal[3:-1])
+        values = decoded(np.frombuffer(bytes.fromhex(literal[3:-1]), unsigned))
     else:
         words = re.findall(r"[^][, ]+", literal)
-        numbers = [float(decoded(w[2:].zfill(2))[0]) if w.startswith("0x") else float(w) for w in words]
+        numbers = [float(decoded([int(w, 16)])[0]) if w.startswith("0x") else float(w) for w in words]
         values = np.array(numbers).astype(element.numpy)
     wide = values.astype(dtypes.BY_MLIR[carrier(narrow)].numpy)
     return stablehlo.constant(hlo.dense(wide, carrier(narrow), attribute.type.shape))

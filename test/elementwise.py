@@ -8,6 +8,7 @@ from irkit import dtypes
 BINARY = {
     "add", "subtract", "multiply", "divide", "remainder", "power", "atan2", "maximum", "minimum", "and", "or", "xor",
     "shift_left", "shift_right_logical", "shift_right_arithmetic", "chlo.next_after", "chlo.zeta", "chlo.polygamma",
+    "compare",
 }  # fmt: skip
 
 
@@ -24,17 +25,24 @@ def function(arguments, lines, results):
 
 
 def program(ops, element, shape):
-    """A function of `%x` and `%y` with one result for each op. `convert:i8` gives a result another type."""
+    """A function of `%x` and `%y` with one result for each op. `convert:i8` gives a result another type.
+
+    `compare/LT:i1` and `compare/LT/TOTALORDER:i1` are comparisons.
+    """
     t = tensor(shape, element)
     lines, results = [], {}
     for i, op in enumerate(ops):
         op, _, to = op.partition(":")
+        op, *cases = op.split("/")
+        keys = [("comparison_direction",) * 2, ("compare_type", "comparison_type")]
+        attributes = ", ".join(
+            f"{key} = #stablehlo<{kind} {case}>" for (key, kind), case in zip(keys, cases, strict=False)
+        )
         operands = ["%x", "%y"] if op in BINARY else ["%x"]
         results[f"%{i}"] = tensor(shape, to or element)
         name = op if "." in op else f"stablehlo.{op}"
-        lines.append(
-            f'%{i} = "{name}"({", ".join(operands)}) : ({", ".join([t] * len(operands))}) -> {results[f"%{i}"]}'
-        )
+        types = f"({', '.join([t] * len(operands))}) -> {results[f'%{i}']}"
+        lines.append(f'%{i} = "{name}"({", ".join(operands)}) {{{attributes}}} : {types}')
     return function({"%x": t, "%y": t}, lines, results)
 
 

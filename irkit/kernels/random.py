@@ -26,9 +26,9 @@ def state_problem(algorithm: str, state: ir.Value) -> str | None:
     """Why the generator cannot start from this state, as the rest of a sentence about the op."""
     sizes = (128,) if algorithm == "THREE_FRY" else (128, 192)
     element = hlo.dtype(state)
-    if state.type.has_static_shape and element.bits in (32, 64) and element.kind != "complex":
-        if state.type.rank == 1 and state.type.shape[0] * element.bits in sizes:
-            return None
+    is_words = state.type.rank == 1 and element.bits in (32, 64) and element.kind != "complex"
+    if is_words and state.type.shape[0] * element.bits in sizes:
+        return None
     return f"has the state {state.type}, but {algorithm} takes {' or '.join(f'{n // 64}xui64' for n in sizes)}"
 
 

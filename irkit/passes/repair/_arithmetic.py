@@ -6,18 +6,26 @@ from collections.abc import Sequence
 
 from irkit.core import Pass
 from irkit.passes.demote_f64 import DemoteF64
+from irkit.passes.repair.add_bool import add_bool
+from irkit.passes.repair.compare_nan import CompareNan
 from irkit.passes.repair.expand_atan2 import ExpandAtan2
 from irkit.passes.repair.expand_cbrt import ExpandCbrt
 from irkit.passes.repair.expand_chlo import ExpandChlo
-from irkit.passes.repair.expand_f64_math import ExpandF64Math
+from irkit.passes.repair.expand_convert import ExpandConvert
+from irkit.passes.repair.expand_exponential import ExpandExponential
 from irkit.passes.repair.expand_fft import ExpandFft
+from irkit.passes.repair.expand_integer import ExpandInteger
 from irkit.passes.repair.expand_power import ExpandPower
 from irkit.passes.repair.expand_remainder import ExpandRemainder
 from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
+from irkit.passes.repair.pack_bool import PackBool
 from irkit.passes.repair.reinterpret_bitcast import reinterpret_bitcast
 from irkit.passes.repair.reverse_unsigned import reverse_unsigned
+from irkit.passes.repair.saturate_convert import SaturateConvert
 from irkit.passes.repair.split_complex import SplitComplex
+from irkit.passes.repair.view_complex import view_complex
+from irkit.passes.repair.widen_types import WidenTypes
 from irkit.targets import Target
 
 
@@ -28,13 +36,40 @@ def before_lowering(targets: Sequence[Target], demote_f64: bool) -> list[Pass]:
 
 def before_indexing(targets: Sequence[Target]) -> list[Pass]:
     names = tuple(target.name for target in targets)
-    return [ExpandChlo(), ExpandRng(targets=names), SplitComplex(), ExpandFft(targets=names)]
+    return [
+        ExpandChlo(),
+        ExpandRng(targets=names),
+        SplitComplex(),
+        # Its kernels take the parts as they are.
+        ExpandFft(targets=names),
+        # The conversions that later passes make are in range.
+        SaturateConvert(),
+        WidenTypes(targets=names),
+    ]
 
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:
-    return [ExpandF64Math(), ExpandPower(), ExpandTrigonometry(), ExpandAtan2(), ExpandCbrt(), ExpandRemainder()]
+    names = tuple(target.name for target in targets)
+    return [
+        ExpandExponential(targets=names),
+        ExpandPower(),
+        ExpandTrigonometry(),
+        ExpandAtan2(),
+        ExpandCbrt(),
+        ExpandRemainder(),
+    ]
 
 
 def last(targets: Sequence[Target]) -> list[Pass]:
     """What must also hold for the ops that the other repairs make."""
-    return [reverse_unsigned(), reinterpret_bitcast()]
+    names = tuple(target.name for target in targets)
+    return [
+        add_bool(),
+        ExpandInteger(targets=names),
+        ExpandConvert(targets=names),
+        CompareNan(targets=names),
+        reverse_unsigned(),
+        reinterpret_bitcast(),
+        view_complex(),
+        PackBool(targets=names),
+    ]

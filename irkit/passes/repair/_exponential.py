@@ -84,9 +84,9 @@ def log(x: Array) -> Array:
 
 
 def log1p(x: Array) -> Array:
-    u = 1 + x
-    correction = where((u > 0) & (u < math.inf), (x - (u - 1)) / u, 0)
-    return where(u.eq(1), x, log(u) + correction)
+    u, error = two_sum(x.like(1), x)
+    correction = where((u > 0) & (u < math.inf), error / u, 0)
+    return where(abs(x) < 2.0 ** -(format_of(x).mantissa // 2 + 1), x - 0.5 * x * x, log(u) + correction)
 
 
 def _long_log(x: Array) -> tuple[Array, Array]:
@@ -131,4 +131,4 @@ def power(x: Array, y: Array) -> Array:
     is_integer = whole.to(form.name).eq(small)
     result = where(x.sign_bit() & is_integer & (whole & 1).ne(0), -result, result)
     undefined = ((x < 0) & (x > -math.inf) & ~is_integer) | x.is_nan() | y.is_nan()
-    return where(y.eq(0) | x.eq(1), 1, where(undefined, math.nan, result))
+    return where(y.eq(0) | x.eq(1), 1, where(undefined, math.nan, where(y.eq(1), x, result)))

@@ -57,10 +57,10 @@ def leading_constant(number: float, bits: int) -> float:
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded sum and its error (Knuth)."""
-    total = a + b
-    b_part = total - a
-    return total, (a - (total - b_part)) + (b - b_part)
+    """The rounded sum and its error, where `a` is the larger or zero (Dekker)."""
+    # VMVX and GPU drivers cancel the `a` in (a + b) - a, unless the sum loses its last bit on the way.
+    total = leading(a + b, format_of(a).mantissa)
+    return total, b - (total - a)
 
 
 def power_of_two(k: Array) -> Array:

@@ -8,7 +8,7 @@ Instead: the same memory under the other type.
 from __future__ import annotations
 
 from irkit import hlo
-from irkit.core import Replacement, pattern
+from irkit.core import Replacement, pattern, refuse
 from irkit.mlir import ir
 
 
@@ -16,8 +16,10 @@ from irkit.mlir import ir
 def reinterpret_bitcast(op: ir.OpView) -> Replacement:
     """Makes a bitcast between different widths a view of the same memory."""
     source, result = op.operand, op.result.type
-    if source.type.rank == result.rank or min(hlo.dtype(source).bits, hlo.dtype(op.result).bits) < 8:
+    if source.type.rank == result.rank and hlo.dtype(source).kind != "complex":
         return None
+    if "bool" in (hlo.dtype(source).kind, hlo.dtype(op.result).kind):
+        raise refuse(op, "reads truth values as bits, but each is stored in a byte")
     from irkit.kernels import tensors
     from irkit.passes.repair._reinterpret import reinterpret
 

@@ -1,7 +1,7 @@
-"""Exponentials and logarithms in f64.
+"""Exponentials and logarithms.
 
-Form: `exponential`, `exponential_minus_one`, `log`, `log_plus_one`, `logistic` and `tanh` on f64.
-IREE: calls a C library that its CPU artifacts do not link.
+Form: `exponential`, `exponential_minus_one`, `log`, `log_plus_one`, `logistic` and `tanh` on f64, and on SPIR-V.
+IREE: calls a C library that its CPU artifacts do not link, or a driver's functions, which lose digits.
 Instead: argument reduction and a series, in plain arithmetic.
 """
 
@@ -13,6 +13,7 @@ from irkit.core import Replacement, Survey
 from irkit.mlir import ir
 from irkit.passes.repair import _exponential
 from irkit.passes.repair._scalar import Expansion, Library, element, expand_float
+from irkit.passes.repair._traits import SPIRV, any_of
 
 _FORMULAS = {
     "stablehlo.exponential": _exponential.exp,
@@ -25,14 +26,18 @@ _FORMULAS = {
 
 
 @dataclass(frozen=True)
-class ExpandF64Math(Expansion):
-    """Computes exponentials and logarithms of f64 with no system library."""
+class ExpandExponential(Expansion):
+    """Computes exponentials and logarithms with no system library."""
 
-    name = "expand-f64-math"
+    name = "expand-exponential"
     ops = tuple(_FORMULAS)
 
+    targets: tuple[str, ...] = ("cpu",)
+
     def needed(self, survey: Survey) -> bool:
-        return super().needed(survey) and "f64" in survey.element_types
+        return super().needed(survey) and ("f64" in survey.element_types or any_of(self.targets, *SPIRV))
 
     def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        return expand_float(op, library, _FORMULAS[op.operation.name]) if element(op.result) == "f64" else None
+        if element(op.result) == "f64" or any_of(self.targets, *SPIRV):
+            return expand_float(op, library, _FORMULAS[op.operation.name])
+        return None

@@ -1,0 +1,71 @@
+"""Narrow types.
+
+Form: an integer narrower than a byte or a float of at most 8 bits; on VMVX and SPIR-V, any type below 32 bits.
+IREE: scrambles packed integers, lacks most small floats, and on those targets rejects or miscomputes the rest.
+Instead: a wider type, rounded after each op as the narrow one would be. Arguments and results are packed as before.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from irkit import hlo, mlir, narrow_types
+from irkit.core import Pass, Replacement, Survey, rewrite_each
+from irkit.mlir import ir, stablehlo
+from irkit.passes.repair._traits import SPIRV, any_of
+
+_SHORT = ("i8", "ui8", "i16", "ui16", "f16", "bf16")
+# IREE's runtime has no name for the other small floats, so those cross the interface as `i8`, one to a byte.
+_NAMED_FLOATS = frozenset({"f8E5M2", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E8M0FNU", "f16", "bf16"})
+
+
+@dataclass(frozen=True)
+class WidenTypes(Pass):
+    """Computes in wider types what the targets cannot in narrow ones."""
+
+    name = "widen-types"
+
+    targets: tuple[str, ...] = ("cpu",)
+
+    def _narrow(self) -> tuple[str, ...]:
+        short = _SHORT if any_of(self.targets, "vmvx", *SPIRV) else ()
+        return (*narrow_types.INTEGERS, *narrow_types.FLOATS, *short)
+
+    def needed(self, survey: Survey) -> bool:
+        return not survey.element_types.isdisjoint(self._narrow())
+
+    def apply(self, module: ir.Module) -> None:
+        rewrite_each(mlir.walk(module, "stablehlo.bitcast_convert"), _through_integers)
+        narrow_types.widen(module, self._narrow(), _Storage(word=32 if any_of(self.targets, *SPIRV) else 8))
+
+
+def _through_integers(op: ir.OpView) -> Replacement:
+    """A bitcast packs four-bit floats two to a byte, which only integers are in memory."""
+    types = [value.type for value in (op.operand, op.result)]
+    source, target = ("ui4" if str(t.element_type) == "f4E2M1FN" else t.element_type for t in types)
+    if types[0].rank == types[1].rank or "ui4" not in (source, target):
+        return None
+    result = ir.RankedTensorType.get(types[1].shape, hlo.element_type(target))
+    return hlo.bitcast(stablehlo.bitcast_convert(result, hlo.bitcast(op.operand, source)), types[1].element_type)
+
+
+@dataclass(frozen=True)
+class _Storage:
+    word: int
+    """The fewest bits that the targets can load and store."""
+
+    def stored(self, type: ir.Type) -> ir.Type:
+        if isinstance(type.element_type, ir.FloatType) and str(type.element_type) not in _NAMED_FLOATS:
+            return ir.RankedTensorType.get(type.shape, hlo.element_type("i8"))
+        return type
+
+    def load(self, stored: ir.Value, type: ir.Type) -> ir.Value:
+        from irkit.passes.repair._packing import unpack
+
+        return narrow_types.from_bits(unpack(stored, self.word), str(type.element_type))
+
+    def store(self, carried: ir.Value, type: ir.Type) -> ir.Value:
+        from irkit.passes.repair._packing import pack
+
+        bits = narrow_types.to_bits(carried, str(type.element_type))
+        return pack(bits, self.stored(type).element_type, self.word)
