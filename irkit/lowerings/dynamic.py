@@ -47,5 +47,7 @@ def rng_bit_generator(site: Site) -> list[ir.Value]:
 
     site.expect(2, 2)
     algorithm, bits = stablehlo.RngAlgorithmAttr(site.attribute("rng_algorithm")), site.call.result_types[1]
+    if problem := random.state_problem(algorithm.value, site.call.operands[0]):
+        raise site.refuse(problem)
     shape = [size if bits.is_dynamic_dim(i) else bits.shape[i] for i, size in enumerate(site.sizes(1, [bits.rank]))]
     return site.replacement(random.bit_generator(algorithm.value, site.call.operands[0], shape, bits.element_type))

@@ -31,6 +31,12 @@ def compiled(name, target, dtype, batch=None, m=None, n=None):
     return Compiled({name: (problem.kernel, problem.types(batch, m, n, dtype))}, target)[name]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def unload():
+    yield
+    compiled.cache_clear()
+
+
 def hard_matrices(name, m, n, dtype, seed, kinds=KINDS):
     rng = np.random.default_rng(seed)
     return [matrix(kind, m, m if PROBLEMS[name].square else n, dtype, rng) for kind in kinds]
