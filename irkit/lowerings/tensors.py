@@ -141,11 +141,12 @@ def section(value: ir.Value, axis: int, start: Size, length: int) -> ir.Value:
     starts = [start if i == axis else 0 for i in range(rank)]
     if value.type.has_static_shape and not isinstance(start, int):
         return stablehlo.dynamic_slice(value, [hlo.size_value(n) for n in starts], shape)
-    limits = [(Extent(start) + length).size if i == axis else n for i, n in enumerate(shape)]
     if value.type.has_static_shape:
-        return stablehlo.slice(value, starts, limits, [1] * rank)
-    result = hlo.tensor_type(shape, value.type.element_type)
-    return stablehlo.real_dynamic_slice(result, value, *map(hlo.shape_value, (starts, limits, [1] * rank)))
+        return stablehlo.slice(value, starts, [a + b for a, b in zip(starts, shape, strict=True)], [1] * rank)
+    # Shape refinement makes a dynamic_slice only of limits that are written as this sum.
+    first = hlo.shape_value(starts)
+    limits, result = stablehlo.add(first, hlo.shape_value(shape)), hlo.tensor_type(shape, value.type.element_type)
+    return stablehlo.real_dynamic_slice(result, value, first, limits, hlo.shape_value([1] * rank))
 
 
 def take(value: ir.Value, axis: int, position: Size) -> ir.Value:
