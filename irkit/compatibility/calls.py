@@ -11,19 +11,23 @@ from irkit.mlir import ir
 
 _TYPED_FFI = 4
 # Functions that JAX calls out for, or that its exports spell as calls because StableHLO has no op for them.
-_MATH = {
-    **{f"mhlo.{name}": f"chlo.{name}" for name in ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "sinh")},
-    **{f"{on}_{name}_ffi": f"chlo.{name}" for on in ("cpu", "cu", "hip") for name in ("lgamma", "digamma")},
-    "mhlo.tan": "stablehlo.tan",
-    "mhlo.topk": "chlo.top_k",
-}
+_MATH = re.compile(r"mhlo\.(a?(cos|sin|tan)h?|erf|topk)|(cpu|cu|hip)_(lgamma|digamma)_ffi")
+_HINTS = re.compile(r"AllocateBuffer|dce_sink|control_dep|Pin|Unpin|fused")
 _LAPACK = re.compile(r"lapack_[sdcz]\w+_ffi")
 _RECENT_LAPACK = re.compile(r"lapack_[sdcz](trsm|ormqr|unmqr|gtsv|gesvd)_ffi|tridiagonal_solve_perturbed_ffi")
 _GPU = re.compile(r"(cu|hip)((solver|sparse|_)\w+_ffi|_lu_pivots_to_permutation|hybrid_\w+)")
 
 
 def math_calls(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, _MATH.__contains__)
+    return calls_to(survey, _MATH.fullmatch)
+
+
+def hints(survey: Survey) -> list[ir.Operation]:
+    return calls_to(survey, _HINTS.fullmatch)
+
+
+def approximate_top_k(survey: Survey) -> list[ir.Operation]:
+    return calls_to(survey, "ApproxTopK".__eq__)
 
 
 def shape_assertions(survey: Survey) -> list[ir.Operation]:
@@ -48,16 +52,16 @@ def typed_calls(survey: Survey) -> list[ir.Operation]:
     return [op for op in calls if "api_version" in op.attributes and op.attributes["api_version"].value == _TYPED_FFI]
 
 
-def to_op(op: ir.OpView) -> Replacement:
-    name, types = _MATH[op.call_target_name.value], [result.type for result in op.results]
-    if not len(op.operands):
-        return None
-    if name != "chlo.top_k":
-        return ir.Operation.create(name, types, [op.operands[0]]).results if types == [op.operands[0].type] else None
-    fields = attributes_of(op).get("mhlo.attributes")
-    if fields is None or "k" not in fields or ("largest" in fields and not fields["largest"].value):
-        return None
-    return ir.Operation.create(name, types, [op.operands[0]], {"k": fields["k"]}).results
+def to_ops(op: ir.OpView) -> Replacement:
+    """The ops that the call stands for."""
+    from irkit.lowerings import table
+
+    return table.lower(op, "iree") if op.call_target_name.value in table.BY_TARGET else None
+
+
+def drop_hint(op: ir.OpView) -> Replacement:
+    warn(op, "loses its effect on memory, order or fusion, which the consumer chooses; the values are the same")
+    return to_ops(op)
 
 
 def drop_assertion(op: ir.OpView) -> Replacement:
@@ -102,10 +106,10 @@ def to_legacy_lapack(op: ir.OpView) -> Replacement:
 
 def without_gpu_library(op: ir.OpView) -> Replacement:
     """The solvers' older calls hold workspace sizes that only the vendor's library can tell, so those stay."""
-    from irkit import lowerings
+    from irkit.lowerings import table
 
     target = op.call_target_name.value
-    return lowerings.lower(op, "cpu") if "threefry" in target or "pivots" in target else None
+    return table.lower(op, "cpu") if "threefry" in target or "pivots" in target else None
 
 
 def move_dictionary(op: ir.OpView) -> Replacement:
@@ -116,4 +120,5 @@ def move_dictionary(op: ir.OpView) -> Replacement:
         attributes["mhlo.backend_config"] = given if isinstance(given, ir.DictAttr) else ir.DictAttr.get({})
     attributes["backend_config"] = ir.StringAttr.get("")
     del attributes["api_version"]
-    return op.results
+    # An empty replacement would erase the call.
+    return op.results if len(op.results) else None

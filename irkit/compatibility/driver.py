@@ -11,7 +11,7 @@ from irkit.compatibility.consumers import Consumer, dotted, numbers
 from irkit.compatibility.gates import GATES, NEVER, Gate
 from irkit.core import Survey, diagnose, was_refused
 from irkit.errors import Diagnostic, Refusal
-from irkit.mlir import ir
+from irkit.mlir import ir, stablehlo
 
 
 class Obstacle(NamedTuple):
@@ -19,6 +19,15 @@ class Obstacle(NamedTuple):
 
     op: ir.Operation
     gates: list[Gate]
+
+
+def releases(family: str) -> list[Consumer]:
+    """A family's rows. Those of `stablehlo` are the versions that brought a feature or a syntax."""
+    if family != "stablehlo":
+        return consumers.rows(family)
+    versions = {*consumers.SYNTAX_VERSIONS, *(gate.since for gate in GATES)}
+    known = [version for version in versions if numbers(version) <= numbers(stablehlo.get_current_version())]
+    return [consumers.resolve(version=version) for version in sorted(known, key=numbers)]
 
 
 def closed_gates(consumer: Consumer) -> list[Gate]:
@@ -67,7 +76,7 @@ def explain(gates: Sequence[Gate], consumer: Consumer) -> str:
         cause = f"which needs StableHLO {gate.since}, not {consumer.release}"
     else:
         cause = f"which needs StableHLO {gate.since}, and {consumer.name} has {dotted(consumer.version)}"
-    own = [row for row in consumers.rows(consumer.family) if row.version >= consumer.version]
+    own = [row for row in releases(consumer.family) if row.version >= consumer.version]
     able = (row for row in own + consumers.rows("jaxlib") if not any(gate.closed_for(row) for gate in gates))
     oldest = next(able, None)
     advice = f"the oldest consumer that would do is {oldest.name}" if oldest else "no known consumer would do"

@@ -14,7 +14,8 @@ Finder: TypeAlias = "Callable[[Survey], list[ir.Operation]]"
 _STRUCTURE = ("builtin.module", "func.func", "func.call", "func.return")
 _COLLECTIVES = ("all_gather", "all_reduce", "all_to_all", "collective_broadcast", "reduce_scatter")
 _WITH_ACCURACY = (
-    "cbrt", "cosine", "exponential_minus_one", "log", "log_plus_one", "logistic", "rsqrt", "sine", "sqrt", "tan", "tanh",
+    "cbrt", "cosine", "exponential_minus_one", "log", "log_plus_one", "logistic", "rsqrt", "sine", "sqrt", "tan",
+    "tanh",
 )  # fmt: skip
 # Where each op's operands stop being data and start to describe shapes.
 _SHAPE_OPERANDS = {
@@ -106,7 +107,13 @@ def foreign(survey: Survey) -> list[ir.Operation]:
 
 
 def resources(survey: Survey) -> list[ir.Operation]:
-    return [op for op in _ops(survey, "constant") if isinstance(op.attributes["value"], ir.DenseResourceElementsAttr)]
+    def is_dense(op: ir.Operation) -> bool:
+        try:
+            return isinstance(op.attributes["value"], ir.DenseElementsAttr)
+        except TypeError:  # The bindings cannot read dense elements that are complex.
+            return True
+
+    return [op for op in _ops(survey, "constant") if not is_dense(op)]
 
 
 def _mentions_shardy(op: ir.Operation) -> bool:
@@ -184,13 +191,15 @@ def reversing(survey: Survey) -> list[ir.Operation]:
 
 
 def bare_roundings(survey: Survey) -> list[ir.Operation]:
-    """Conversions to an 8-bit float that the consumer could cancel against a conversion back."""
+    """Ops that give an 8-bit float. The consumer computes them in f16, and may not round before the next op."""
     if survey.element_types.isdisjoint(narrow_types.FLOATS):
         return []
     return [
         op
-        for op in _ops(survey, "convert")
-        if str(op.result.type.element_type) in narrow_types.FLOATS
+        for op in _of_dialect(survey, "stablehlo.")
+        if len(op.results) == 1
+        and op.name not in ("stablehlo.bitcast_convert", "stablehlo.constant")
+        and str(getattr(op.result.type, "element_type", "")).startswith("f8")
         and any(use.owner.operation.name != "stablehlo.bitcast_convert" for use in op.result.uses)
     ]
 

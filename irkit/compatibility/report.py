@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 from irkit import mlir
 from irkit.compatibility import consumers, driver
-from irkit.compatibility.consumers import OLDEST_VERSION, Consumer, numbers
-from irkit.compatibility.gates import GATES
+from irkit.compatibility.consumers import Consumer
 from irkit.core import Survey, describe, diagnose
 from irkit.errors import Position, collecting_warnings
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import ir
 
 _WITH_PROPERTIES = re.compile(r'"([\w.]+)"\([^)]*\) <\{')
 
@@ -59,19 +58,12 @@ def report(module: ir.Module) -> dict[str, dict[str, Oldest]]:
                 tried[key] = _obstacles(driver.rewrite(copy, Survey(copy), consumer)[0], consumer)
         return tried[key]
 
-    families = {"stablehlo": _versions()} | {family: consumers.rows(family) for family in consumers.FAMILIES}
+    families = {family: driver.releases(family) for family in ("stablehlo", *consumers.FAMILIES)}
     with module.context, module.operation.location:
         return {
             family: {"as_written": _oldest(rows, as_written), "downgraded": _oldest(rows, downgraded)}
             for family, rows in families.items()
         }
-
-
-def _versions() -> list[Consumer]:
-    """Each version of StableHLO that brought a feature or a syntax."""
-    versions = {OLDEST_VERSION, *consumers.SYNTAX_VERSIONS, *(gate.since for gate in GATES)}
-    known = [version for version in versions if numbers(version) <= numbers(stablehlo.get_current_version())]
-    return [consumers.resolve(version=version) for version in sorted(known, key=numbers)]
 
 
 def _limit(op: ir.Operation, feature: str) -> Limit:

@@ -20,6 +20,8 @@ from irkit.mlir import ir
 _OP = re.compile(r'( *)(?:%[^"]* = )?"([^"]*)"\([^)]*\)')
 _RANGE = re.compile(rf"({STRING})(?:(:\d+:\d+) to \d*:\d+)?")
 _BOOLEANS = re.compile(rf'dense<"0x([0-9A-F]*)"> : tensor<((?:\d+x)+)i1>|{STRING}')
+_DEFINITIONS = {"%": re.compile(r"(?m)^ *%(\d+)"), "%arg": re.compile(r"(?m)^ *\^bb\d+\(%arg(\d+)")}
+_VALUE = re.compile(rf"{STRING}|(%(?:arg)?)(\d+)")
 _LOCATED = re.compile(r"(.*?)( loc\(.*\))?")
 
 
@@ -57,6 +59,8 @@ def print_module(module: ir.Module, syntax: Syntax, *, generic: bool = False, de
         elif line.lstrip().startswith("})"):
             first, op, properties = open_ops.pop()
             rest = line[len(op[1]) + 2 :]
+            if op[2] == "func.func":
+                _renumber(lines, first + 1, number)
             if not generic and op[2] in ("builtin.module", "func.func"):
                 _restore_custom_form(lines, first, number, op, properties)
             elif not syntax.properties:
@@ -72,6 +76,15 @@ def _as_dense(entry: str) -> str:
     element, _, values = array[:-1].partition(": ")
     count = len(values.split(",")) if values else 0
     return f"{name} = dense<{f'[{values}]' if count else ''}> : tensor<{count}x{element}>"
+
+
+def _renumber(lines: list[str], start: int, stop: int) -> None:
+    """The generic form numbers values through the whole module. Each function starts from zero again."""
+    body = "\n".join(lines[start:stop])
+    least = {prefix: min(map(int, found.findall(body)), default=0) for prefix, found in _DEFINITIONS.items()}
+    if any(least.values()):
+        renamed = _VALUE.sub(lambda name: f"{name[1]}{int(name[2]) - least[name[1]]}" if name[1] else name[0], body)
+        lines[start:stop] = renamed.split("\n")
 
 
 def _with_attributes(rest: str, entries: list[str]) -> str:
@@ -135,4 +148,6 @@ def _signature(fields: dict[str, str], label: str) -> str:
         return f"({', '.join(items)})"
 
     inputs, outputs = annotated(arguments, "arg_attrs"), annotated(results, "res_attrs")
+    if outputs == f"({returned})":
+        outputs = returned
     return f"{inputs} -> {outputs}" if results else inputs

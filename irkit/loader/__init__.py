@@ -37,6 +37,9 @@ def load(program: Any) -> ir.Module:
 
 
 def _parse(source: Source, context: ir.Context) -> ir.Module:
+    if b"quant" in source.data:
+        # The bindings cannot register the dialect of quantized types, but this pass loads it.
+        mlir.run_passes(ir.Module.parse("", context), "vhlo-legalize-to-stablehlo")
     if not source.data.startswith(mlir.BYTECODE_MAGIC):
         return legacy.parse_text(text.decode(source), source.name, context)
     portable, current = _PORTABLE_HEADER.match(source.data), stablehlo.get_current_version()
@@ -44,7 +47,8 @@ def _parse(source: Source, context: ir.Context) -> ir.Module:
     def read_bytecode() -> ir.Module:
         with mlir.translating_errors():
             module = ir.Module.parse(source.data, context)
-        if portable:
+        # Until mid-2023 an artifact did not name StableHLO as its producer.
+        if portable or any(op.operation.name.startswith("vhlo.") for op in module.body.operations):
             mlir.run_passes(module, f"vhlo-to-version{{target={current}}},vhlo-legalize-to-stablehlo")
             with mlir.translating_errors():
                 module.operation.verify()
