@@ -346,10 +346,7 @@ def _carried(op: ir.Operation, source: str, target: str, narrow: Collection[str]
         return _constant(op.attributes["value"], target)
     if op.name == "stablehlo.bitcast_convert":
         value = op.operands[0]
-        if source in narrow:
-            bits = to_bits(value, source)
-        else:
-            bits = hlo.bitcast(value, f"ui{dtypes.BY_MLIR[source].bits}")
+        bits = to_bits(value, source) if source in narrow else hlo.bitcast(value, f"ui{dtypes.BY_MLIR[source].bits}")
         if target in narrow:
             return from_bits(bits, target)
         return hlo.bitcast(hlo.convert(bits, f"ui{dtypes.BY_MLIR[target].bits}"), target)

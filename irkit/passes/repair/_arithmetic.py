@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from irkit.core import Pass
 from irkit.passes.demote_f64 import DemoteF64
+from irkit.passes.repair.accumulate_wide import AccumulateWide
 from irkit.passes.repair.add_bool import add_bool
 from irkit.passes.repair.compare_nan import CompareNan
 from irkit.passes.repair.expand_atan2 import ExpandAtan2
+from irkit.passes.repair.expand_batch_norm_grad import expand_batch_norm_grad
 from irkit.passes.repair.expand_cbrt import ExpandCbrt
 from irkit.passes.repair.expand_chlo import ExpandChlo
 from irkit.passes.repair.expand_convert import ExpandConvert
@@ -19,11 +21,15 @@ from irkit.passes.repair.expand_power import ExpandPower
 from irkit.passes.repair.expand_remainder import ExpandRemainder
 from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
+from irkit.passes.repair.extend_unsigned import extend_unsigned
+from irkit.passes.repair.flatten_tuples import FlattenTuples
 from irkit.passes.repair.pack_bool import PackBool
+from irkit.passes.repair.promote_reduce import promote_reduce
 from irkit.passes.repair.reinterpret_bitcast import reinterpret_bitcast
 from irkit.passes.repair.reverse_unsigned import reverse_unsigned
 from irkit.passes.repair.saturate_convert import SaturateConvert
 from irkit.passes.repair.split_complex import SplitComplex
+from irkit.passes.repair.trim_convolution import trim_convolution
 from irkit.passes.repair.view_complex import view_complex
 from irkit.passes.repair.widen_types import WidenTypes
 from irkit.targets import Target
@@ -31,7 +37,7 @@ from irkit.targets import Target
 
 def before_lowering(targets: Sequence[Target], demote_f64: bool) -> list[Pass]:
     # IREE's own demotion does not reach into kernels, so they must be built for f32.
-    return [DemoteF64()] if demote_f64 else []
+    return [FlattenTuples(), *([DemoteF64()] if demote_f64 else [])]
 
 
 def before_indexing(targets: Sequence[Target]) -> list[Pass]:
@@ -39,12 +45,17 @@ def before_indexing(targets: Sequence[Target]) -> list[Pass]:
     return [
         ExpandChlo(),
         ExpandRng(targets=names),
+        expand_batch_norm_grad(),
+        promote_reduce(),
         SplitComplex(),
         # Its kernels take the parts as they are.
         ExpandFft(targets=names),
+        trim_convolution(),
+        AccumulateWide(),
         # The conversions that later passes make are in range.
         SaturateConvert(),
         WidenTypes(targets=names),
+        extend_unsigned(),
     ]
 
 
