@@ -43,13 +43,16 @@ class CustomCallLower(Pass):
 
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
         from irkit.kernels.builder import tuned_for
-        from irkit.lowerings import table
+        from irkit.lowerings import pivot_loop, table
 
         computations = {name for op in survey.ops(_CALL) for name in _computations(op)}
         refusals: list[Diagnostic] = []
         with tuned_for(self.targets):
             changed = bool(extensions.LOWERINGS) and _apply_registered(module, refusals)
-            ops = (Survey(module) if changed else survey).ops(_CALL, *_LINEAR_ALGEBRA)
+            survey = Survey(module) if changed else survey
+            ops = survey.ops(_CALL, *_LINEAR_ALGEBRA)
+            if self.to != "cpu" and any(map(pivot_loop.is_getrf, ops)):
+                changed |= _rewrite(survey.ops("stablehlo.while"), lambda op: pivot_loop.lower(op, self.to), refusals)
             # A lowering copies the function that its call names, so the calls in that function go first.
             ops.sort(key=lambda op: bool(_computations(op)))
             changed |= _rewrite(ops, lambda op: table.lower(op, self.to), refusals)

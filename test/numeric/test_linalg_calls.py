@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import export
+from jax import export, lax
 from jax.lax import linalg
 from linalg_problems import matrix
 from symbolic import assert_serves_all_sizes
@@ -19,6 +19,12 @@ from irkit.lowerings import linalg as lowering
 from irkit.passes.custom_call_lower import CustomCallLower
 
 from harness import assert_close, assert_matches_xla, assert_stock_fails, lower, on_iree, on_xla
+
+
+@pytest.fixture(scope="module", autouse=True)
+def lapack():
+    """JAX loads LAPACK when it first lowers a call to it."""
+    jnp.linalg.cholesky(np.eye(2))
 
 
 def definite(a):
@@ -118,7 +124,6 @@ def check(names, a, got):
 )
 def test_an_export_for_an_accelerator_runs_on_xla(platform, dtype):
     a, names = operand(dtype), NAMES[platform]
-    jnp.linalg.cholesky(definite(a))  # makes JAX load LAPACK
     check(names, a, on_xla(CustomCallLower(to="cpu").run(written_for(platform, together(names), a)), a))
 
 
@@ -152,7 +157,7 @@ def calls_in(module):
         )
 
     calls = [read_custom_call(op) for op in mlir.walk(module, "stablehlo.custom_call")]
-    return [fields(call) for call in calls if call.target in lowering.BY_TARGET and "permutation" not in call.target]
+    return [fields(call) for call in calls if call.target in lowering.BY_TARGET]
 
 
 @pytest.mark.parametrize("platform", ["cuda", "rocm"])
@@ -207,6 +212,32 @@ def test_layouts_are_honoured():
     assert_matches_xla(program, a, target="vmvx", ulps=100)
 
 
+@pytest.mark.parametrize("shape", [(5, 5), (3, 6), (2, 6, 3), (2, 1, 3, 4, 4)])
+@pytest.mark.parametrize("is_x64", [False, True])
+def test_the_loop_over_the_pivots_becomes_a_kernel(shape, is_x64):
+    with jax.enable_x64(is_x64):
+        lowered = CustomCallLower().run(irkit.load(lower(linalg.lu, np.zeros(shape, "float32"))))
+    assert not mlir.walk(lowered, "stablehlo.while") and "pivots_to_permutation" in str(lowered)
+
+
+@pytest.mark.parametrize("change", ["count", "start", "partner", "sum", "order", None])
+def test_a_similar_loop_stays(change):
+    def function(a):
+        pivots = linalg.lu(a)[1]
+
+        def swap(i, order):
+            j = pivots[i] // 2 if change == "partner" else pivots[i]
+            x, y = order[i], order[j]
+            order = order.at[i].set(y)
+            return order.at[j].add(x) if change == "sum" else order.at[j].set(x)
+
+        start = jnp.arange(4)[::-1] if change == "order" else jnp.arange(4)
+        return lax.fori_loop(int(change == "start"), 4 - (change == "count"), swap, start)
+
+    lowered = CustomCallLower().run(irkit.load(lower(function, operand()[0, :4])))
+    assert bool(mlir.walk(lowered, "stablehlo.while")) == bool(change)
+
+
 def test_symbolic_sizes():
     def function(a, b):
         return (
@@ -226,10 +257,10 @@ def test_symbolic_sizes_from_a_gpu_to_xla():
     module = CustomCallLower(to="cpu").run(
         irkit.load(export.export(jax.jit(together(names)), platforms=["cuda"])(spec))
     )
-    refine = (
-        "stablehlo-refine-arguments{types=tensor<2x5x4xf32>},stablehlo-refine-shapes"
+    refine = "stablehlo-refine-arguments{types=tensor<2x5x4xf32>},stablehlo-refine-shapes"
+    mlir.run_passes(
+        module, f"inline,{refine},func.func(stablehlo-canonicalize-dynamism,stablehlo-check-shape-assertions)"
     )
-    mlir.run_passes(module, f"inline,{refine},func.func(stablehlo-canonicalize-dynamism,stablehlo-check-shape-assertions)")
     check(names, a, on_xla(module, a))
 
 
