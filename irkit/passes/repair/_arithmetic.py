@@ -22,6 +22,7 @@ from irkit.passes.repair.expand_remainder import ExpandRemainder
 from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
 from irkit.passes.repair.extend_unsigned import extend_unsigned
+from irkit.passes.repair.fence_loops import fence_loops
 from irkit.passes.repair.flatten_tuples import FlattenTuples
 from irkit.passes.repair.pack_bool import PackBool
 from irkit.passes.repair.promote_reduce import promote_reduce
@@ -83,4 +84,5 @@ def last(targets: Sequence[Target]) -> list[Pass]:
         reinterpret_bitcast(),
         view_complex(),
         PackBool(targets=names),
+        fence_loops(),
     ]
