@@ -235,7 +235,7 @@ def test_a_similar_loop_stays(change):
         return lax.fori_loop(int(change == "start"), 4 - (change == "count"), swap, start)
 
     lowered = CustomCallLower().run(irkit.load(lower(function, operand()[0, :4])))
-    assert bool(mlir.walk(lowered, "stablehlo.while")) == bool(change)
+    assert ("pivots_to_permutation" in str(lowered)) == (change is None)
 
 
 def test_symbolic_sizes():
