@@ -23,7 +23,7 @@ except ModuleNotFoundError:
     raise IrkitError("irkit.jit needs JAX: pip install 'irkit[jax]'") from None
 
 from irkit import staging
-from irkit.runtime import Buffer, Client, Device, Executable, buffer, elements
+from irkit.runtime import Buffer, Client, Device, Executable, buffer
 from irkit.staging import Leaf, callbacks
 
 TARGET_VARIABLE = "JAX_IREE_BACKEND"
@@ -450,7 +450,7 @@ def _to_buffer(value: Any, device: Device, copy: bool | None = None) -> Buffer:
             raise IrkitError("has a type and no value; give it to lower")
         array, tag = np.asarray(jax.random.key_data(value) if leaf.is_key else value), _tag(leaf)
         array = array if leaf.is_key else array.astype(leaf.dtype, copy=False)
-    if array.dtype not in elements.BY_NUMPY:
+    if array.dtype.kind not in "biufcV" or array.dtype.names is not None:
         raise IrkitError(f"has the dtype {array.dtype}, which no buffer can hold")
     if array.itemsize >= 8:
         with np.errstate(over="ignore"):

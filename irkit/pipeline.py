@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from irkit.core import Observer, Pass, Pipeline
     from irkit.manifest import Manifest
     from irkit.mlir import ir
+    from irkit.runtime.parameters import Writer
 
 _DEMOTIONS = (("f64", "f32"), ("i64", "i32"))
 
@@ -89,6 +90,7 @@ def compile(
     timeout: float | None = None,
     cache: bool = True,
     dump_dir: str | os.PathLike[str] | None = None,
+    parameters: str | os.PathLike[str] | None = None,
     progress: Callable[[Artifact], object] | None = None,
 ) -> dict[str, Artifact]:
     """Compiles a program to VM bytecode, and returns the artifact of each target under the target's name.
@@ -104,23 +106,20 @@ def compile(
       timeout: the seconds that IREE may take for one artifact.
       cache: whether to use the cache on disk.
       dump_dir: a folder for the module after each pass and each of IREE's phases.
+      parameters: a parameter archive to write, which takes the large constants out of all the artifacts.
       progress: called with each artifact as it becomes ready.
     """
     chosen = resolve_all(targets)
     if timeout is not None and not timeout > 0:
         raise UsageError(f"the timeout is {timeout:g} s; it must be above zero")
-    request = _Request(
-        sources.read(source),
-        options,
-        execution_model,
-        tuple(passes),
-        frozenset(disable),
-        timeout,
-        cache and not dump_dir,
-    )
-    builds = [_Build(request, group, dump_dir) for group in _groups(chosen, bundle)]
+    read = sources.read(source)
     artifacts = {}
-    with in_file(request.source.name):
+    with _writing_archive(parameters) as archive, in_file(read.name):
+        use_cache = cache and not dump_dir
+        request = _Request(
+            read, options, execution_model, tuple(passes), frozenset(disable), timeout, use_cache, archive
+        )
+        builds = [_Build(request, group, dump_dir) for group in _groups(chosen, bundle)]
         for artifact in _finish(builds, request):
             artifacts.update(dict.fromkeys(artifact.targets, artifact))
             if progress:
@@ -128,6 +127,19 @@ def compile(
     for warning in dict.fromkeys(warning for build in builds for warning in build.warnings):
         report_warning(warning)
     return {target.name: artifacts[target.name] for target in chosen}
+
+
+@contextmanager
+def _writing_archive(path: str | os.PathLike[str] | None) -> Iterator[Writer | None]:
+    """The file appears only if the block succeeds."""
+    if path is None:
+        yield None
+        return
+    from irkit.runtime.parameters import Writer
+
+    with closing(Writer(Path(path))) as archive:
+        yield archive
+        archive.write()
 
 
 def chosen_flags(
@@ -165,6 +177,7 @@ class _Request(NamedTuple):
     disable: frozenset[str]
     timeout: float | None = None
     use_cache: bool = False
+    archive: Writer | None = None
 
 
 class _Build:
@@ -192,7 +205,8 @@ class _Build:
 
     def look_up_source(self) -> Artifact | None:
         # No key can cover the user's own passes and lowerings, so with those the key is their output.
-        if not self.cacheable or self.request.passes or extensions.LOWERINGS:
+        # A parameter archive, too, comes only from running the passes.
+        if not self.cacheable or self.request.passes or extensions.LOWERINGS or self.request.archive:
             return None
         source = self.request.source
         # The origins count, since they decide whether the program's flags override a value.
@@ -209,7 +223,7 @@ class _Build:
 
     def prepare(self, module: ir.Module) -> bytes:
         """Runs the passes on `module`, in place."""
-        from irkit import mlir, signatures
+        from irkit import mlir, signatures, weights
         from irkit.core import Pipeline
         from irkit.manifest import Manifest
 
@@ -219,10 +233,12 @@ class _Build:
             Pipeline(*self.request.passes).apply(module, observer)
             boundary = signatures.Boundary(module)
             default.apply(module, observer)
+            if archive := self.request.archive:
+                weights.externalize(module, archive.add, self.demoted)
         self.warnings += warnings
         self.program_flags = _take_flags(module)
         functions, callbacks = boundary.after_passes(module, self.demoted)
-        self.manifest = Manifest(self.names, functions, callbacks, None, _versions())
+        self.manifest = Manifest(self.names, functions, callbacks, archive and archive.path.name, _versions())
         return mlir.to_bytecode(module)
 
     def compile(self, prepared: bytes) -> Artifact:

@@ -79,6 +79,17 @@ def read_input(path: str) -> source.Source:
     return source.Source("<stdin>", sys.stdin.buffer.read()) if path == "-" else source.read(Path(path))
 
 
+def refuse_overwriting(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Raises if an output is one of the inputs, or another of the outputs. None stands for one that was not given."""
+    read = [path for path in inputs if path and os.path.isfile(path)]
+    written = [path for path in outputs if path and path != "-"]
+    for index, path in enumerate(written):
+        if os.path.isfile(path) and any(os.path.samefile(path, other) for other in read):
+            raise UsageError(f"the output '{path}' would overwrite the input")
+        if os.path.realpath(path) in map(os.path.realpath, written[:index]):
+            raise UsageError(f"two outputs are both '{path}'")
+
+
 def write_output(path: str, data: bytes) -> None:
     if path != "-":
         write_atomically({Path(path): data})

@@ -10,11 +10,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from irkit import flags, pipeline, targets
-from irkit.cli import common
-from irkit.errors import UsageError, did_you_mean
+from irkit.cli import common, program_options
+from irkit.errors import UsageError
 from irkit.files import make_folder, write_atomically
-
-_IREE_PREFIXES = ("--iree-", "--mlir-")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,35 +20,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> common.Parser:
-    parser = common.Parser(
-        "irkit-compile",
-        "Compiles a StableHLO program to IREE's VM bytecode.",
-        "Flags that start with --iree- or --mlir- go to IREE; write them as --name=value.",
-    )
+    description = "Compiles a StableHLO program to IREE's VM bytecode."
+    parser = common.Parser("irkit-compile", description, program_options.EPILOG)
     add = parser.add_argument
     add("input", nargs="?", help="text, bytecode, a portable artifact or a JAX export; - for stdin")
     add("-o", dest="output", metavar="PATH", help="the file (- for stdout); with several targets, a folder")
     add("--target", action="append", metavar="NAME", help="may be repeated (default: cpu); see --list-targets")
     add("--bundle", action="store_true", help="make one file that serves all the targets")
     add("--execution-model", choices=("sync", "async"), default="sync", help="async adds fences to the arguments")
-    add("--load-pass-plugin", action="append", default=[], metavar="FILE", help="a Python file of passes or lowerings")
-    add("--pass-pipeline", metavar="TEXT", help="passes to run before the default ones")
-    add("--disable-pass", action="append", default=[], metavar="NAME", help="leave out a default pass")
-    add("--timeout", type=float, metavar="SECONDS", help="give up on a target after this long in IREE")
+    add("--parameters", metavar="FILE", help="move the large constants to this archive (.irpa), for all targets")
+    program_options.add_to(parser)
     add("--dump-dir", metavar="FOLDER", help="keep the module after each pass and each of IREE's phases")
-    add("--no-cache", action="store_true", help="neither read nor write the cache")
     add("--print-flags", action="store_true", help="print IREE's effective flags and where they came from")
     add("--list-targets", action="store_true", help="list the kinds of target")
     return parser
 
 
 def _run(argv: list[str]) -> int:
-    parser = _parser()
-    iree_flags = [word for word in argv if word.startswith(_IREE_PREFIXES)]
-    args, unknown = parser.parse_known_args([word for word in argv if word not in iree_flags])
-    for word in unknown:
-        hint = did_you_mean(word.partition("=")[0], parser.option_names())
-        raise UsageError(f"unknown option '{word}'{hint}" if word.startswith("-") else f"a second input, '{word}'")
+    args, iree_flags = program_options.parse(_parser(), argv)
     if args.version or args.list_targets:
         (common.print_version if args.version else _print_targets)()
         return 0
@@ -60,11 +47,7 @@ def _run(argv: list[str]) -> int:
     if not only_flags:
         _check_paths(args, to_folder)
 
-    passes = []
-    if args.load_pass_plugin or args.pass_pipeline:
-        from irkit.cli.catalog import Catalog
-
-        passes = list(Catalog(args.load_pass_plugin).parse_pipeline(args.pass_pipeline or ""))
+    passes = [*program_options.refinement(args), *program_options.own_passes(args)]
     program = None if args.input is None else common.read_input(args.input)
     names = [target.name for target in chosen]
     settings = {
@@ -86,6 +69,7 @@ def _run(argv: list[str]) -> int:
         timeout=args.timeout,
         cache=not args.no_cache,
         dump_dir=args.dump_dir,
+        parameters=args.parameters,
         progress=_progress(len(chosen)) if to_folder and sys.stderr.isatty() else None,
     )
     if to_folder:
@@ -103,8 +87,7 @@ def _check_paths(args: argparse.Namespace, to_folder: bool) -> None:
         raise UsageError(f"name the output {'folder' if to_folder else 'file'} with -o")
     if to_folder and (args.output == "-" or os.path.isfile(args.output)):
         raise UsageError(f"with several targets, -o names a folder, not '{args.output}'; --bundle makes one file")
-    if os.path.isfile(args.input) and os.path.isfile(args.output) and os.path.samefile(args.input, args.output):
-        raise UsageError(f"the output '{args.output}' would overwrite the input")
+    common.refuse_overwriting([args.output, args.parameters], [args.input])
 
 
 def _progress(total: int) -> Callable[[pipeline.Artifact], None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 import weakref
@@ -23,20 +24,29 @@ _OPAQUE = 0
 
 class Element(NamedTuple):
     mlir: str
-    numpy: np.dtype
     iree: int
     bits: int
     """The width on a device. Integers narrower than a byte are packed, lowest bits first."""
+
+    @property
+    def numpy(self) -> np.dtype:
+        return _numpy_dtype(self.mlir)
+
+
+@functools.cache
+def _numpy_dtype(element: str) -> np.dtype:
+    # Importing ml_dtypes takes five times as long as the rest of the runtime, so it waits until a type needs it.
+    dtype = dtypes.BY_MLIR[element]
+    return np.dtype(dtype.numpy_name) if hasattr(np, dtype.numpy_name) else dtype.numpy
 
 
 def _element(dtype: dtypes.DType) -> Element:
     bits = dtype.bits if dtype.kind in ("signed", "unsigned") else max(dtype.bits, 8)
     numerical_type = _NUMERICAL_TYPES.get(dtype.mlir) or _NUMERICAL_TYPES.get(dtype.kind, _OPAQUE)
-    return Element(dtype.mlir, dtype.numpy, numerical_type << 24 | bits, bits)
+    return Element(dtype.mlir, numerical_type << 24 | bits, bits)
 
 
 BY_MLIR = {dtype.mlir: _element(dtype) for dtype in dtypes.DTYPES}
-BY_NUMPY = {element.numpy: element for element in BY_MLIR.values()}
 
 
 class ArrayType:
@@ -63,10 +73,12 @@ def array_type(shape: tuple[int, ...], dtype: np.dtype, tag: Hashable = None) ->
     key = (shape, dtype, tag)
     found = _interned.get(key)
     if found is None:
-        if dtype not in BY_NUMPY:
-            raise IrkitError(f"a buffer cannot hold the dtype {dtype}")
+        try:
+            element = BY_MLIR[dtypes.from_numpy(dtype).mlir]
+        except KeyError:
+            raise IrkitError(f"a buffer cannot hold the dtype {dtype}") from None
         with _interning:
-            found = _interned.setdefault(key, ArrayType(shape, BY_NUMPY[dtype], tag))
+            found = _interned.setdefault(key, ArrayType(shape, element, tag))
     return found
 
 

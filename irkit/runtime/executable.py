@@ -57,7 +57,7 @@ class Executable:
         return dict(self._manifest.functions)
 
     def signature(self, function: str | None = None) -> manifest.Function:
-        return self._manifest.functions[self._name(function)]
+        return self._manifest.functions[self.function_name(function)]
 
     def execute(
         self, arguments: Sequence[Any] = (), function: str | None = None, *, wait_for: Iterable[Event] = ()
@@ -90,7 +90,12 @@ class Executable:
             names = ", ".join(f"'{name}'" for name in self._manifest.callbacks)
             raise IrkitError(f"cannot {verb} a program with host callbacks ({names}), which exist only in this process")
 
-    def _name(self, function: str | None) -> str:
+    def check_arguments(self, arguments: Sequence[Any], function: str | None = None) -> None:
+        """Raises what `execute` would for a wrong count, shape or dtype, and runs nothing."""
+        self._function(function).check(arguments)
+
+    def function_name(self, function: str | None = None) -> str:
+        """The function that `execute` would call."""
         known = self._manifest.functions
         name = function if function is not None else next(iter(known)) if len(known) == 1 else "main"
         if name not in known:
@@ -99,7 +104,7 @@ class Executable:
         return name
 
     def _function(self, function: str | None) -> Function:
-        name = self._name(function)
+        name = self.function_name(function)
         entry = Function(name, self._manifest.functions[name], self._module.lookup_function(name), self._context)
         return self._functions.setdefault(function, entry)
 

@@ -83,8 +83,8 @@ def record(
         for index, (buffer, value) in enumerate(zip(arguments, function.signature.arguments, strict=True)):
             stored = elements.BY_MLIR[value.stored]
             elements.to_bytes(elements.convert(buffer.to_host(), stored), stored).tofile(folder / f"{index}.bin")
-            # `*` is IREE's opaque type, which passes for any other of its width.
-            spelling = "x".join([*map(str, buffer.shape), f"*{stored.bits}"])
+            element = f"cf{stored.bits}" if stored.mlir.startswith("complex") else stored.mlir
+            spelling = "x".join([*map(str, buffer.shape), element])
             flags.append(f"--input={spelling}=@{index}.bin")
         _run("iree-run-module", flags, folder)
         lines = _run("iree-profile", ["export", "--format=ireeperf-jsonl", "--output=-", "call.ireeprof"], folder)
