@@ -1,0 +1,231 @@
+"""Integers, truth values and narrow floats, on each target that can run here."""
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+from elementwise import BINARY, assert_within, operands, program
+from jax import lax
+
+import irkit
+from irkit import dtypes
+
+from harness import (
+    RUNNABLE_TARGETS,
+    assert_close,
+    assert_matches_xla,
+    assert_stock_fails,
+    lower,
+    on_iree,
+    on_xla,
+    run_vmfb,
+)
+
+vulkan = pytest.mark.vulkan
+COMPARISONS = [f"compare/{direction}:i1" for direction in ("EQ", "NE", "LT", "LE", "GT", "GE")]
+INTEGER = [
+    "add", "multiply", "divide", "remainder", "maximum", "not", "negate", "shift_left", "shift_right_logical",
+    "shift_right_arithmetic", "popcnt", "count_leading_zeros", "compare/LT:i1", "convert:f32", "convert:i16",
+]  # fmt: skip
+FLOAT = ["add", "multiply", "sign", "is_finite:i1", *COMPARISONS]
+FLOAT += [f"convert:{element}" for element in ("i8", "ui32", "i64", "f32", "f16", "bf16")]
+
+
+def check(ops, element, target):
+    """Every op is exact. The odd length leaves a partial word."""
+    x, y = operands(element, 1021)
+    text = program(ops, element, x.shape)
+    want = on_xla(text, x, y)
+    for op, got, expected in zip(ops, on_iree(text, x, y, target=target, like=want), want, strict=True):
+        assert_within(0, got, expected, [x, y] if op.partition("/")[0] in BINARY else [x], op)
+
+
+@pytest.mark.parametrize(
+    ("element", "target"),
+    [("i8", "vmvx"), ("ui16", "vmvx"), ("i64", "vmvx"), ("ui8", "cpu")]
+    + [pytest.param(element, "vulkan", marks=vulkan) for element in ("ui8", "i16", "i32", "i64", "ui64")],
+)
+def test_integers(element, target):
+    check(INTEGER, element, target)
+
+
+@pytest.mark.parametrize(
+    ("element", "target"),
+    [("f32", "cpu"), *((element, "vmvx") for element in ("f16", "bf16", "f32", "f64"))]
+    + [pytest.param(element, "vulkan", marks=vulkan) for element in ("f16", "bf16")],
+)
+def test_floats(element, target):
+    check(FLOAT, element, target)
+
+
+def test_integers_become_doubles_on_vmvx():
+    for element in ("i32", "ui32", "i1"):
+        check(["convert:f64"], element, "vmvx")
+
+
+@vulkan
+def test_long_powers_on_vulkan():
+    x, y = np.array([3, -2, -1, 1, 0, 5, 7]), np.array([39, 61, -3, -9, 0, -1, 0])
+    assert_matches_xla(program(["power"], "i64", x.shape), x, y, target="vulkan")
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_truth_values(target):
+    check(["add", "multiply", "xor", "not", "convert:f32"], "i1", target)
+
+    def function(mask):
+        spread = lax.while_loop(lambda m: ~m.all(), lambda m: m | jnp.roll(m, 1), mask[0])
+        return spread, mask.T[::-1], mask.any(1), mask @ mask.T, mask.all()
+
+    assert_matches_xla(function, np.arange(21).reshape(3, 7) % 5 == 2, target=target)
+
+
+def integers(dtype, *shape):
+    return np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_packed_types_inside_a_program(target):
+    def function(x, bytes_):
+        nibbles = lax.optimization_barrier(bytes_.astype(jnp.int4))
+        swapped = lax.bitcast_convert_type(lax.bitcast_convert_type(bytes_, jnp.uint4)[..., ::-1], np.int8)
+        small = [x.astype(t) for t in (jnp.float8_e4m3fn, jnp.float8_e3m4, jnp.float4_e2m1fn)]
+        product = lax.dot(small[0], small[0].T, preferred_element_type=np.float32)
+        return nibbles.T.astype(np.int8), swapped, product, *((v + v).astype(np.float32) for v in small)
+
+    x = np.linspace(-5, 5, 21, dtype=np.float32).reshape(3, 7)
+    assert_matches_xla(function, x, integers(np.int8, 3, 7), target=target, ulps=0)
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_packed_types_at_the_interface(target):
+    inputs = [(np.arange(21) % 8).astype(dtypes.BY_MLIR[name].numpy) for name in ("i4", "ui2", "f8E5M2", "f8E3M4")]
+
+    def function(*xs):
+        return [x.reshape(3, 7).T for x in xs]
+
+    for got, want in zip(irkit.jit(function, target=target)(*inputs), function(*inputs), strict=True):
+        assert np.asarray(got).dtype == want.dtype
+        np.testing.assert_array_equal(np.asarray(got).astype(np.float32), want.astype(np.float32))
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_narrow_types_with_a_symbolic_size(target):
+    def function(p, q, x, y, words):
+        return p ^ q, x - y, x.astype(np.float16) / 3, lax.bitcast_convert_type(words, np.uint8)
+
+    inputs = [integers(int, 7) % 2 == 0, np.arange(7) > 2, integers("b", 7), np.arange(7, dtype="b"), integers("i", 7)]
+    exported = jax.export.export(jax.jit(function))(*jax.export.symbolic_args_specs(inputs, "n"))
+    want = jax.jit(function)(*inputs)
+    vmfb = irkit.compile(exported.mlir_module(), target)[target].vmfb
+    assert_close(run_vmfb(vmfb, inputs, want, target), want, ulps=1)
+
+
+def test_long_sums_of_short_floats():
+    def function(x):
+        return x @ x.T, lax.conv(x[None], x[None, :, 5:], (1,), "VALID"), lax.reduce(x, x.dtype.type(0), lax.add, [1])
+
+    for dtype in (np.float16, ml_dtypes.bfloat16):
+        x = np.random.default_rng(0).random((2, 3000)).astype(dtype)
+        assert_matches_xla(function, x, ulps=2)
+    assert_stock_fails(function, x, ulps=2)
+
+
+def unsigned_products(x):
+    as_float, one_hot = x.astype(np.float32), (x > 99).astype(np.int32)
+    return (
+        as_float @ as_float.T,
+        one_hot @ x.astype(np.int32).T,
+        lax.dot(x, x.T, preferred_element_type=np.uint32),
+        lax.conv(as_float[None], as_float[None, :, 1:], (1,), "VALID"),
+    )
+
+
+def batch_norm_grad():
+    row, whole = "tensor<3xf32>", "tensor<4x3xf32>"
+    return f"""func.func @main(%x: {whole}, %g: {whole}, %s: {row}) -> ({whole}, {row}, {row}) {{
+      %r:3 = "stablehlo.batch_norm_grad"(%x, %s, %s, %s, %g) {{epsilon = 0.1 : f32, feature_index = 1 : i64}}
+        : ({whole}, {row}, {row}, {row}, {whole}) -> ({whole}, {row}, {row})
+      return %r#0, %r#1, %r#2 : {whole}, {row}, {row}
+    }}"""
+
+
+def flag_in_a_loop(x):
+    """Only the condition reads the flag. The comparison before the loop is needed after it too."""
+    return lax.while_loop(lambda s: s[0], lambda s: ((s[1] < 99).all(), s[1] * 2), (x[0] < 99, x))[1]
+
+
+FAULTS = {
+    "reverse-unsigned": (lambda x: lax.cumsum(x[::-1], reverse=True), [integers("I", 5)]),
+    "extend-unsigned": (unsigned_products, [integers("B", 3, 5)]),
+    "trim-convolution": (
+        lambda x, k: (lax.conv(x, k, (2, 2), "VALID"), lax.conv(x[:, :0], k[:, :0], (1, 1), "VALID")),
+        [integers("f", 1, 3, 8, 8), integers("f", 2, 3, 7, 7)],
+    ),
+    "saturate-convert": (lambda x: x.astype(np.int32), [np.float32([np.nan, np.inf, 3e9, -3e9])]),
+    "add-bool": (program(["add"], "i1", [4]), [np.ones(4, bool)] * 2),
+    "expand-batch-norm-grad": (
+        batch_norm_grad(),
+        [integers("f", 4, 3), integers("f", 3, 4).T.copy(), integers("f", 3)],
+    ),
+    "widen-types": (lambda x: lax.optimization_barrier(x.astype(jnp.int4).T).astype("b"), [integers("b", 6, 7)]),
+}
+
+
+@pytest.mark.parametrize("repair", FAULTS)
+def test_what_plain_iree_gets_wrong(repair):
+    function, inputs = FAULTS[repair]
+    assert_matches_xla(function, *inputs)
+    assert_stock_fails(function, *inputs)
+
+
+@pytest.mark.parametrize(
+    ("op", "element", "target"),
+    [
+        ("compare/GE:i1", "f32", "vmvx"),
+        ("convert:f64", "i32", "vmvx"),
+        ("popcnt", "i32", "vmvx"),
+        pytest.param("not", "i1", "vulkan", marks=vulkan),
+        pytest.param("shift_left", "i64", "vulkan", marks=vulkan),
+    ],
+)
+def test_what_plain_iree_gets_wrong_on_other_targets(op, element, target):
+    assert_stock_fails(program([op], element, [1021]), *operands(element, 1021), target=target)
+
+
+def test_a_flag_that_only_the_condition_reads():
+    assert_matches_xla(flag_in_a_loop, np.float32([1, 2, 3]), target="vmvx")
+
+
+def test_loops_that_plain_iree_cannot_schedule(x64):
+    inputs = [np.uint32([1, 2]), np.array([0.5, 2, 7])]
+    assert_matches_xla(jax.random.gamma, *inputs, target="vmvx", ulps=1000)
+    with pytest.raises(irkit.IrkitError):
+        irkit.compile(lower(jax.random.gamma, *inputs), "vmvx", disable=["fence-loops"])
+
+
+def test_a_reduction_in_a_wider_type():
+    text = """func.func @main(%x: tensor<5xui8>) -> tensor<ui32> {
+      %zero = stablehlo.constant dense<0> : tensor<ui8>
+      %r = "stablehlo.reduce"(%x, %zero) ({
+      ^bb0(%a: tensor<ui32>, %b: tensor<ui32>):
+        %sum = stablehlo.add %a, %b : tensor<ui32>
+        stablehlo.return %sum : tensor<ui32>
+      }) {dimensions = array<i64: 0>} : (tensor<5xui8>, tensor<ui8>) -> tensor<ui32>
+      return %r : tensor<ui32>
+    }"""
+    assert on_iree(text, np.full(5, 200, np.uint8)) == [1000]
+    with pytest.raises(irkit.IrkitError):
+        on_iree(text, np.full(5, 200, np.uint8), stock=True)
+
+
+def test_tuples_at_the_interface():
+    pair = "tuple<tensor<3xf16>, tuple<tensor<ui8>>>"
+    text = f"""func.func @main(%t: {pair}) -> ({pair}, tensor<3xf16>) {{
+      %x = stablehlo.get_tuple_element %t[0] : ({pair}) -> tensor<3xf16>
+      %y = stablehlo.add %x, %x : tensor<3xf16>
+      return %t, %y : {pair}, tensor<3xf16>
+    }}"""
+    x, n = np.float16([1, 2, 3]), np.array(200, np.uint8)
+    assert_close(on_iree(text, x, n, target="vmvx", like=[x, n, x]), [x, n, x + x], ulps=0)
