@@ -182,17 +182,19 @@ def entry_points(module: ir.Module) -> list[ir.OpView]:
     ]
 
 
-def enclosing_module(op: ir.Operation) -> ir.Operation:
-    while op.name != "builtin.module":
-        op = op.parent
-    return op
+def lookup(user: ir.Operation, name: str) -> ir.Operation | None:
+    """The symbol of this name in the module that holds `user`."""
+    while user.name != "builtin.module":
+        user = user.parent
+    body = user.regions[0].blocks[0]
+    return next((op.operation for op in body if "sym_name" in op.attributes and symbol_name(op) == name), None)
 
 
 def callee(call: ir.Operation) -> ir.Operation:
     """The function that a `func.call` names."""
-    name = call.attributes["callee"].value
-    body = enclosing_module(call).regions[0].blocks[0]
-    return next(op.operation for op in body if "sym_name" in op.attributes and symbol_name(op) == name)
+    function = lookup(call, call.attributes["callee"].value)
+    assert function is not None
+    return function
 
 
 def integers(op: ir.Operation | ir.OpView, name: str, default: Sequence[int] = ()) -> list[int]:

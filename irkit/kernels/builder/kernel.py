@@ -24,7 +24,7 @@ Extent: TypeAlias = "Index | hlo.Size"
 """A size that the host knows: an int, a value from `dim` or arithmetic on those, or a `tensor<i32>`."""
 
 _COPY_CHUNK = 1 << 14
-_ALIGNMENT = 64
+ALIGNMENT = 64
 
 
 def dim(tensor: ir.Value, axis: int) -> Index:
@@ -61,11 +61,21 @@ def _is_empty(shape: Sequence[Index]) -> bool:
     return any(isinstance(size, int) and size == 0 for size in shape)
 
 
-def _stored(dtype: DType) -> DType:
+def stored_as(dtype: DType) -> DType:
     """IREE makes a program's integers signless but not a dispatch's, and packs or emulates the narrow ones."""
     if dtype.kind in ("float", "complex"):
         return dtype
     return dtypes.BY_MLIR[f"i{max(dtype.bits, machine().narrowest_integer)}"]
+
+
+def memref_type(length: Index, stored: DType) -> ir.MemRefType:
+    static = length if isinstance(length, int) else ir.ShapedType.get_dynamic_size()
+    return ir.MemRefType.get([static], part_type(stored), ir.Attribute.parse("strided<[1], offset: ?>"))
+
+
+def _passed_as(dtype: DType) -> DType:
+    """The element type of a dispatch's tensor. IREE keeps a truth value in a byte, which a CPU reads as it is."""
+    return dtype if dtype.kind == "bool" and stored_as(dtype).bits == 8 else stored_as(dtype)
 
 
 def _retyped(tensor: ir.Value, dtype: DType) -> ir.Value:
@@ -110,7 +120,7 @@ class Kernel(Control):
         with ir.InsertionPoint(self._prologue):
             # VMVX and SPIR-V want a buffer's type to have an offset exactly if IREE packs it after another tensor,
             # which it decides later. With a zero that it cannot fold, every buffer has one.
-            self._zero = (_workgroup_id(2) * _ALIGNMENT).value
+            self._zero = (_workgroup_id(2) * ALIGNMENT).value
         if isinstance(share, int) and share == 1:
             self._items = iter([workgroup])
         else:
@@ -200,7 +210,7 @@ class Kernel(Control):
         with self._on_host():
             shape = dims(tensor)
             if not _is_empty(shape):
-                self._operands.append(_retyped(tensor, _stored(dtype)))
+                self._operands.append(_retyped(tensor, _passed_as(dtype)))
                 self._operand_sizes += _dynamic(shape)
                 binding = self._argument(ir.Type.parse("!stream.binding"))
         position = len(self._operands) - 1
@@ -210,7 +220,7 @@ class Kernel(Control):
         return view
 
     def _view(self, binding: ir.Value | None, shape: list[Index], dtype: DType, whole: bool, writable: bool) -> View:
-        buffer = Buffer(None, dtype, _stored(dtype), writable)
+        buffer = Buffer(None, dtype, stored_as(dtype), writable)
         if not whole:
             # The kernel has the batch's sizes already, and need not be passed this tensor's.
             shape = [*self.batch, *shape[len(self.batch) :]]
@@ -218,9 +228,7 @@ class Kernel(Control):
         if binding is not None:
             with ir.InsertionPoint(self._prologue):
                 length = product([*shape, buffer.width])
-                static = length if isinstance(length, int) else ir.ShapedType.get_dynamic_size()
-                layout = ir.Attribute.parse("strided<[1], offset: ?>")
-                memref = ir.MemRefType.get([static], part_type(buffer.stored), layout)
+                memref = memref_type(length, buffer.stored)
                 buffer.memref = emit("stream.binding.subspan", memref, binding, self._zero, *_dynamic([length]))
         offset = 0 if whole or not self.batch else product([self.batch_index, *core])
         return View(buffer, (), (), offset).reshape(*core)
@@ -239,7 +247,7 @@ class Kernel(Control):
         segments = [[lift(self._workgroups).value], self._operands, self._operand_sizes, result_sizes]
         dispatch = ir.Operation.create(
             "flow.dispatch",
-            [_tensor_type(shape, buffer.stored) for buffer, shape, _ in bound],
+            [_tensor_type(shape, _passed_as(buffer.dtype)) for buffer, shape, _ in bound],
             [value for segment in segments for value in segment],
             {
                 "entry_points": ir.ArrayAttr.get([ir.SymbolRefAttr.get([name, name])]),

@@ -156,12 +156,16 @@ class Scalar:
             return self.get()
         return Scalar([emit("vector.broadcast", part_type(self.dtype, lanes), part) for part in self.parts], self.dtype)
 
-    def sum(self) -> Scalar:
-        """Adds up the lanes of a vector, pairwise."""
+    def fold(self, combine: Callable[[Scalar, Scalar], Scalar]) -> Scalar:
+        """Combines the lanes of a vector, pairwise."""
         if self.lanes == 1:
             return self.get()
         half = self.lanes // 2
-        return (self.shuffle(range(half)) + self.shuffle(range(half, self.lanes))).sum()
+        folded = combine(self.shuffle(range(half)), self.shuffle(range(half, 2 * half))).fold(combine)
+        return combine(folded, self.shuffle([2 * half])) if self.lanes % 2 else folded
+
+    def sum(self) -> Scalar:
+        return self.fold(lambda x, y: x + y)
 
     def any(self) -> Scalar:
         """Whether a truth value holds in some lane."""

@@ -12,11 +12,13 @@ from irkit.passes.repair.lower_scatter import LowerScatter
 from irkit.passes.repair.lower_select_and_scatter import LowerSelectAndScatter
 from irkit.passes.repair.lower_sort import LowerSort
 from irkit.passes.repair.protect_arguments import ProtectArguments
+from irkit.passes.tune.fuse_small_work import FuseSmallWork
+from irkit.passes.tune.unroll_loops import unroll_loops
 from irkit.targets import Target
 
 
 def before_lowering(targets: Sequence[Target]) -> list[Pass]:
-    return [InlineCalls()]
+    return [InlineCalls(), unroll_loops()]
 
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:
@@ -25,4 +27,4 @@ def repairs(targets: Sequence[Target]) -> list[Pass]:
 
 
 def last(targets: Sequence[Target]) -> list[Pass]:
-    return [ProtectArguments()]
+    return [FuseSmallWork(tuple(target.name for target in targets)), ProtectArguments()]

@@ -1,0 +1,227 @@
+"""Matrix products and convolutions of a known shape on a CPU, as one loop nest around a tile of sums in registers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from irkit import dtypes, mlir
+from irkit.dtypes import DType
+from irkit.kernels import nests
+from irkit.kernels.builder import Index, Kernel, Lanes, Scalar, View, const, machine, multiply_add
+from irkit.kernels.elementwise import convert, widened
+from irkit.kernels.nests import Loop
+from irkit.mlir import ir, stablehlo
+
+A, B, C = range(3)
+_ONE = Loop(1, (0, 0, 0))
+Allocate = Callable[[Sequence[int], DType], View]
+
+
+class Contraction(NamedTuple):
+    """C = Σ A·B. Each loop has a stride in A, B and C, which is 0 where that operand does not vary along it."""
+
+    a: View
+    b: View
+    c: View
+    outer: list[Loop]
+    """The loops over C other than the two below."""
+    rows: Loop
+    """B does not vary along it."""
+    columns: Loop
+    """A does not vary along it, unless this is no matrix product at all, as in a depthwise convolution."""
+    sums: list[Loop]
+
+    @property
+    def offsets(self) -> list[Index]:
+        return [self.a.offset, self.b.offset, self.c.offset]
+
+    @property
+    def total(self) -> DType:
+        """The type of the sums."""
+        return widened(self.c.dtype)
+
+    @property
+    def depth(self) -> int:
+        return math.prod(loop.size for loop in self.sums)
+
+    @property
+    def is_dot_products(self) -> bool:
+        """Whether vectors should run along the sum: where that is contiguous, and packing B would not pay."""
+        along = bool(self.sums) and self.sums[-1].strides[:2] == (1, 1) and self.sums[-1].size >= 8
+        uses = math.prod(loop.size for loop in (self.rows, *self.outer) if not loop.strides[B])
+        return along and (self.columns.size < 4 or (self.columns.strides[B] != 1 and uses <= 4))
+
+    def tile(self) -> tuple[int, int]:
+        """The rows and columns of sums that fill three quarters of the registers: 32 with AVX-512, else 16."""
+        lanes = machine().lanes(self.total)
+        registers, most = (24, 4) if machine().vector_bits >= 512 else (12, 2)
+        width = min(most * (2 if self.rows.size == 1 else 1), -(-self.columns.size // lanes))
+        tallest = min(registers // width, 8)
+        height = max(range(1, tallest + 1), key=lambda h: (self.rows.size % h == 0 and 3 * h >= 2 * tallest, h))
+        return min(height, self.rows.size), width * lanes
+
+
+def plan(a: View, b: View, c: View, kept: Sequence[Loop], sums: Sequence[Loop]) -> Contraction:
+    """`kept` are the loops over C, in its order."""
+    loops = nests.merged(kept)
+
+    def best(operand: int, other: int) -> tuple[Loop, float]:
+        """The loop along which vectors of this operand serve best, and how well."""
+        scores = [
+            min(loop.size, nests.vector_lanes()) * (1 + (loop.strides[operand] == 1)) * (1 + (loop.strides[C] == 1))
+            if loop.strides[other] == 0 or loop.strides == (1, 1, 1)
+            else 0
+            for loop in loops
+        ]
+        return max([(_ONE, 0.5), *zip(loops, scores, strict=True)][::-1], key=lambda pair: pair[1])
+
+    if best(A, B)[1] > best(B, A)[1]:
+        a, b = b, a
+        loops, sums = ([Loop(n, (y, x, z)) for n, (x, y, z) in each] for each in (loops, sums))
+    columns = best(B, A)[0]
+    rest = [loop for loop in loops if loop is not columns]
+    rows = max([_ONE, *(loop for loop in rest if not loop.strides[B])], key=lambda loop: loop.size)
+    return Contraction(a, b, c, [loop for loop in rest if loop is not rows], rows, columns, nests.merged(sums))
+
+
+def contract(k: Kernel, work: Contraction, allocate: Allocate, *, pack: bool = False) -> None:
+    """With `pack`, or if its columns are not contiguous, each panel of B is first copied to be read in order."""
+    if work.is_dot_products:
+        _dot_products(k, work)
+        return
+    height, width = work.tile()
+    of_b, reusing = ([loop for loop in work.outer if bool(loop.strides[B]) == varies] for varies in (True, False))
+    pack |= work.columns.size > 1 and work.columns.strides[B] != 1 and (bool(reusing) or work.rows.size > height)
+    for offsets in nests.walk(k, of_b, work.offsets):
+        for first, count in nests.tiles(k, work.columns.size, width):
+            corner = nests.moved(offsets, work.columns, first)
+            panel = work._replace(columns=work.columns._replace(size=count))
+            if pack:
+                panel = _packed(k, panel, corner[B], allocate)
+                corner[B] = panel.b.offset
+            for inner in nests.walk(k, reusing, corner):
+                for top, tall in nests.tiles(k, work.rows.size, height):
+                    _tile(k, panel, nests.moved(inner, work.rows, top), tall)
+
+
+def _packed(k: Kernel, work: Contraction, offset: Index, allocate: Allocate) -> Contraction:
+    loops = [*work.sums, work.columns]
+    shape = [loop.size for loop in loops]
+    panel = allocate(shape, work.total)
+    nests.copy(k, panel, replace(work.b, shape=tuple(shape), strides=tuple(x.strides[B] for x in loops), offset=offset))
+    *sums, columns = (Loop(n, (a, b, c)) for (n, (a, _, c)), b in zip(loops, nests.static(panel.strides), strict=True))
+    return work._replace(b=panel, columns=columns, sums=nests.merged(sums))
+
+
+def _load(view: View, at: Index | Lanes, dtype: DType) -> Scalar:
+    return convert(view.buffer.load(at), dtype)
+
+
+def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int) -> None:
+    lanes, dtype = machine().lanes(work.total), work.total
+    spans = [(first, min(lanes, work.columns.size - first)) for first in range(0, work.columns.size, lanes)]
+    totals = [[k.var(const(0, dtype, count)) for _, count in spans] for _ in range(height)]
+
+    def cells(offsets: Sequence[Index], row: int) -> Iterator[list]:
+        return (nests.addresses(nests.moved(offsets, work.rows, row), work.columns, *span) for span in spans)
+
+    for offsets in nests.walk(k, work.sums, corner):
+        right = [_load(work.b, at[B], dtype) for at in cells(offsets, 0)]
+        for row, line in enumerate(totals):
+            if work.columns.strides[A]:
+                left = [_load(work.a, at[A], dtype) for at in cells(offsets, row)]
+            else:
+                left = [_load(work.a, offsets[A] + row * work.rows.strides[A], dtype)] * len(spans)
+            for total, x, y in zip(line, left, right, strict=True):
+                total.set(multiply_add(x, y, total))
+    for row, line in enumerate(totals):
+        for total, at in zip(line, cells(corner, row), strict=True):
+            work.c.buffer.store(at[C], total.astype(work.c.dtype))
+
+
+def _dot_products(k: Kernel, work: Contraction) -> None:
+    *outer_sums, along = work.sums
+    lanes, dtype = min(machine().lanes(work.total), along.size), work.total
+    across, other = sorted((work.columns, work.rows), key=lambda loop: -loop.size)
+    for offsets in nests.walk(k, nests.merged([*work.outer, other]), work.offsets):
+        # Several sums at once hide the latency of each, and share the loads of one operand.
+        for first, count in nests.tiles(k, across.size, 4):
+            corner = nests.moved(offsets, across, first)
+            widths = {lanes, along.size % lanes} - {0}
+            totals = [{width: k.var(const(0, dtype, width)) for width in sorted(widths)} for _ in range(count)]
+            for start in nests.walk(k, outer_sums, corner):
+                for at, width in nests.tiles(k, along.size, lanes):
+                    for i, total in enumerate(totals):
+                        x, y, _ = nests.addresses(nests.moved(start, across, i), along, at, width)
+                        total[width].set(multiply_add(_load(work.a, x, dtype), _load(work.b, y, dtype), total[width]))
+            for i, total in enumerate(totals):
+                head, *tail = (part.sum() for part in total.values())
+                work.c.buffer.store(corner[C] + i * across.strides[C], sum(tail, head).astype(work.c.dtype))
+
+
+def of_dot(numbers: stablehlo.DotDimensionNumbers, lhs: View, rhs: View, result: View) -> Contraction:
+    (left_shape, left), (right_shape, right) = ((nests.static(x.shape), nests.static(x.strides)) for x in (lhs, rhs))
+    batch = list(zip(numbers.lhs_batching_dimensions, numbers.rhs_batching_dimensions, strict=True))
+    summed = list(zip(numbers.lhs_contracting_dimensions, numbers.rhs_contracting_dimensions, strict=True))
+    kept = [(left_shape[i], left[i], right[j]) for i, j in batch]
+    kept += [(n, left[i], 0) for i, n in enumerate(left_shape) if all(i != pair[0] for pair in batch + summed)]
+    kept += [(n, 0, right[j]) for j, n in enumerate(right_shape) if all(j != pair[1] for pair in batch + summed)]
+    loops = [Loop(n, (a, b, c)) for (n, a, b), c in zip(kept, nests.static(result.strides), strict=True)]
+    return plan(lhs, rhs, result, loops, [Loop(left_shape[i], (left[i], right[j], 0)) for i, j in summed])
+
+
+def image_padding(op: ir.Operation) -> tuple[list[int], list[int], list[int]]:
+    """The low, high and interior padding that a convolution gives to each axis of its input."""
+    rank = op.result.type.rank
+    spatial = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]).input_spatial_dimensions
+    edges, spacings = mlir.integers(op, "padding", [0, 0] * (rank - 2)), mlir.integers(op, "lhs_dilation", [1] * (rank - 2))
+    low, high, interior = [0] * rank, [0] * rank, [0] * rank
+    for i, axis in enumerate(spatial):
+        low[axis], high[axis], interior[axis] = edges[2 * i], edges[2 * i + 1], spacings[i] - 1
+    return low, high, interior
+
+
+def of_convolution(op: ir.Operation, image: View, kernel: View, result: View) -> Contraction:
+    """`image` is padded already. Its windows are overlapping views, so nothing like im2col is ever stored."""
+    axes, rank = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]), len(result.shape) - 2
+    strides, dilations = (mlir.integers(op, name, [1] * rank) for name in ("window_strides", "rhs_dilation"))
+    for axis, flipped in zip(axes.kernel_spatial_dimensions, mlir.integers(op, "window_reversal"), strict=False):
+        kernel = kernel.flip(axis) if flipped else kernel
+    a, b, c, sizes, taps = map(nests.static, (image.strides, kernel.strides, result.strides, result.shape, kernel.shape))
+    batch_groups, feature_groups = (op.attributes[f"{name}_group_count"].value for name in ("batch", "feature"))
+    groups = batch_groups * feature_groups
+    batch, inputs = sizes[axes.output_batch_dimension], taps[axes.kernel_input_feature_dimension]
+    outputs = sizes[axes.output_feature_dimension] // groups
+    image_step, channel_step = a[axes.input_batch_dimension], a[axes.input_feature_dimension]
+    filter_step, output_step = b[axes.kernel_output_feature_dimension], c[axes.output_feature_dimension]
+    group_step = batch * image_step if batch_groups > 1 else inputs * channel_step
+    pixels = zip(axes.input_spatial_dimensions, axes.output_spatial_dimensions, strides, strict=True)
+    kept = [
+        Loop(batch, (image_step, 0, c[axes.output_batch_dimension])),
+        *(Loop(sizes[o], (a[i] * stride, 0, c[o])) for i, o, stride in pixels),
+        Loop(groups, (group_step, outputs * filter_step, outputs * output_step)),
+        Loop(outputs, (0, filter_step, output_step)),
+    ]
+    window = zip(axes.input_spatial_dimensions, axes.kernel_spatial_dimensions, dilations, strict=True)
+    sums = [Loop(taps[j], (a[i] * dilation, b[j], 0)) for i, j, dilation in window]
+    return plan(image, kernel, result, kept, [*sums, Loop(inputs, (channel_step, b[axes.kernel_input_feature_dimension], 0))])
+
+
+def count_products(op: ir.Operation) -> int | None:
+    """The multiplications of a `dot_general` or a `convolution`; None if this file cannot compute it."""
+    values = (*op.operands, op.result)
+    if not all(value.type.has_static_shape and 0 not in value.type.shape for value in values):
+        return None
+    kinds = {getattr(dtypes.BY_MLIR.get(str(value.type.element_type)), "kind", None) for value in values}
+    if "algorithm" in op.attributes or not (kinds == {"float"} or kinds <= {"signed", "unsigned"}):
+        return None
+    shape = op.operands[1].type.shape
+    if op.name == "stablehlo.dot_general":
+        summed = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"]).rhs_contracting_dimensions
+    else:
+        outputs = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]).kernel_output_feature_dimension
+        summed = [axis for axis in range(len(shape)) if axis != outputs]
+    return math.prod(op.result.type.shape) * math.prod(shape[axis] for axis in summed)

@@ -1,0 +1,65 @@
+"""Which ops a fused kernel takes: those that it can compute, and that are too small to gain from several cores."""
+
+from __future__ import annotations
+
+import math
+
+from irkit import dtypes
+from irkit.kernels import contraction, elementwise
+from irkit.kernels.fusion import dispatch
+from irkit.kernels.fusion.program import has_rule
+from irkit.mlir import ir
+
+# Waking a second core and waiting for it takes about as long as this much work.
+MOST_ELEMENTS = 1 << 16
+MOST_PRODUCTS = 1 << 21
+_MOST_KERNEL_ELEMENTS = 1 << 13
+
+FREE = frozenset({"stablehlo.constant", "stablehlo.iota", "stablehlo.broadcast_in_dim", "arith.constant"})
+"""These take no memory and no time in a kernel, whatever their size."""
+CONTROL = frozenset({"stablehlo.while", "stablehlo.case", "stablehlo.if"})
+_VIEWS = frozenset({"stablehlo.reshape", "stablehlo.transpose", "stablehlo.optimization_barrier"})
+_ELEMENTS = frozenset(
+    dtype.mlir for dtype in dtypes.DTYPES if dtype.bits >= (16 if dtype.kind == "float" else 8) or dtype.kind == "bool"
+)
+
+
+def _is_plain(value: ir.Value) -> bool:
+    of = value.type
+    return isinstance(of, ir.RankedTensorType) and of.has_static_shape and str(of.element_type) in _ELEMENTS
+
+
+def _size(value: ir.Value) -> int:
+    return math.prod(value.type.shape)
+
+
+def is_small(op: ir.Operation, *, in_loop: bool = False) -> bool:
+    """`in_loop` says that the op is in a loop of the kernel, where a view or an update in place copies nothing."""
+    if op.name == "arith.constant":
+        return isinstance(op.result.type, ir.IndexType)
+    operands = list(op.operands)[op.name == "flow.dispatch" :]
+    if not has_rule(op) or not all(map(_is_plain, (*operands, *op.results))):
+        return False
+    if op.name in FREE:
+        return op.name != "stablehlo.iota" or str(op.result.type.element_type) != "i1"
+    if op.name in CONTROL:
+        in_loop |= op.name == "stablehlo.while"
+        ops = [inner.operation for region in op.regions for inner in list(region.blocks[0].operations)[:-1]]
+        fits = in_loop or all(_size(result) <= MOST_ELEMENTS for result in op.results)
+        return fits and all(is_small(inner, in_loop=in_loop) for inner in ops)
+    if any(elementwise.count_ops(region) is None for region in op.regions):
+        return False
+    if op.name in ("stablehlo.dot_general", "stablehlo.convolution"):
+        products = contraction.count_products(op)
+        return products is not None and products <= MOST_PRODUCTS and max(map(_size, operands)) <= 4 * MOST_ELEMENTS
+    if op.name == "flow.dispatch":
+        if (count := dispatch.workgroups(op)) is None or not dispatch.binds_as_declared(op):
+            return False
+        tied = {tie.value for tie in op.attributes["tied_operands"]} if in_loop else set()
+        largest = max((_size(value) for position, value in enumerate(operands) if position not in tied), default=0)
+        return largest <= (_MOST_KERNEL_ELEMENTS if count > 1 and not in_loop else MOST_ELEMENTS)
+    if in_loop and op.name in _VIEWS:
+        return True
+    if in_loop and op.name == "stablehlo.dynamic_update_slice":
+        return _size(operands[1]) <= MOST_ELEMENTS
+    return all(_size(value) <= MOST_ELEMENTS for value in (operands if op.name == "stablehlo.reduce" else op.results))

@@ -1,0 +1,101 @@
+"""Goes through the ops of a run, and of the regions in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from irkit import hlo
+from irkit.kernels import elementwise
+from irkit.kernels.builder import Scalar, const
+from irkit.kernels.builder.serial import SerialKernel
+from irkit.kernels.fusion import control, dispatch, movement, reduction
+from irkit.kernels.fusion.arrays import Array, Formula
+from irkit.kernels.fusion.frame import Frame, used_by
+from irkit.mlir import ir
+
+_MOST_INLINE_ELEMENTS = 8
+
+
+def compile_run(ops: Sequence[ir.Operation], inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> list[ir.Value]:
+    """Builds the dispatch that computes `outputs` from `inputs`, and returns its results."""
+    with SerialKernel("fused") as k:
+        frame = Frame(k, None, {value: Array.of(k.input(value)) for value in inputs})
+        targets = [k.output(value.type.shape, hlo.dtype(value)) for value in outputs]
+        frame.destinations = dict(zip(outputs, targets, strict=True))
+        frame.deliver(_run(frame, ops, outputs), targets)
+    return [target.tensor for target in targets]
+
+
+def _run(frame: Frame, ops: Sequence[ir.Operation], results: Sequence[ir.Value]) -> list[Array]:
+    uses = [used_by(op) for op in ops]
+    last_use = {value: position for position, values in enumerate([*uses, results]) for value in values}
+    frame.values = {value: array for value, array in frame.values.items() if value in last_use}
+    for position, op in enumerate(ops):
+        if op.name == "arith.constant" or not any(result in last_use for result in op.results):
+            continue
+        frame.current = uses[position]
+        frame.ending = {value for value in frame.current if last_use[value] == position}
+        with op.location:
+            arrays = _RULES.get(op.name, _elementwise)(frame, op)
+        for value in frame.ending:
+            frame.values.pop(value, None)
+        frame.values.update(pair for pair in zip(op.results, arrays, strict=True) if pair[0] in last_use)
+    frame.current, frame.ending = list(results), set(results)
+    return [frame[value] for value in results]
+
+
+def _run_block(frame: Frame, block: ir.Block) -> list[Array]:
+    *body, terminator = (op.operation for op in block.operations)
+    return _run(frame, body, list(terminator.operands))
+
+
+def _elementwise(frame: Frame, op: ir.Operation) -> list[Array]:
+    operands = [frame[value] for value in op.operands]
+    shape, dtype = op.result.type.shape, hlo.dtype(op.result)
+    first = operands[0]
+    if op.name in ("stablehlo.bitcast_convert", "stablehlo.convert") and first.memory is not None:
+        if {first.dtype.kind, dtype.kind} <= {"signed", "unsigned"} and first.dtype.bits == dtype.bits:
+            view = frame.view(first)
+            return [Array.of(replace(view, buffer=replace(view.buffer, dtype=dtype)))]
+
+    def function(values: list[Scalar]) -> Scalar:
+        if op.name == "stablehlo.map":
+            return elementwise.evaluate(op.regions[0], values)[0]
+        return elementwise.apply(op, values)
+
+    if all(isinstance(operand.source, Scalar) for operand in operands):
+        return [Array(shape, dtype, function([operand.scalar for operand in operands]))]
+    return [Array(shape, dtype, Formula(function, operands, 30 if len(op.regions) else 1))]
+
+
+def _constant(frame: Frame, op: ir.Operation) -> list[Array]:
+    shape, dtype = op.result.type.shape, hlo.dtype(op.result)
+    if 0 in shape or (number := elementwise.splat(op)) is not None:
+        return [Array(shape, dtype, const(0 if 0 in shape else number, dtype))]
+    values = hlo.constant_value(op.result)
+    if values is None or values.size > _MOST_INLINE_ELEMENTS:
+        return [Array.of(frame.k.constant(op))]
+    # LLVM sees through these stores, so that a shift by one of the numbers has an immediate operand.
+    cells = frame.allocate([values.size], dtype)
+    for position, number in enumerate(values.flat):
+        cells[position] = const(number.item(), dtype)
+    return [Array.of(cells.reshape(*shape))]
+
+
+_RULES: Mapping[str, Callable[[Frame, ir.Operation], Sequence[Array]]] = {
+    "stablehlo.constant": _constant,
+    "stablehlo.optimization_barrier": lambda frame, op: [frame[value] for value in op.operands],
+    "stablehlo.while": lambda frame, op: control.loop(frame, op, _run_block),
+    "stablehlo.case": lambda frame, op: control.branch(frame, op, _run_block),
+    "stablehlo.if": lambda frame, op: control.branch(frame, op, _run_block),
+    "flow.dispatch": dispatch.inline,
+    **movement.RULES,
+    **reduction.RULES,
+}
+
+
+def has_rule(op: ir.Operation) -> bool:
+    return op.name in _RULES or op.name == "stablehlo.map" or elementwise.supports(op)
+
+

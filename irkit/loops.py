@@ -1,0 +1,34 @@
+"""What can be known of a `stablehlo.while` before it runs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irkit import hlo, mlir
+from irkit.mlir import ir, stablehlo
+
+
+def trip_count(loop: ir.Operation) -> int | None:
+    """The count of a loop that steps one value from a constant to a constant, as `scan` and `fori_loop` do."""
+    condition, body = (region.blocks[0] for region in loop.regions)
+    test = mlir.producer(mlir.terminator(condition).operands[0], "stablehlo.compare")
+    if test is None or stablehlo.ComparisonDirectionAttr(test.attributes["comparison_direction"]).value != "LT":
+        return None
+    if any(op.operation.name not in ("stablehlo.constant", "stablehlo.compare", "stablehlo.return") for op in condition):
+        return None
+    carried, yielded = list(condition.arguments), mlir.terminator(body).operands
+    counter, bound = test.operands
+    if counter not in carried:
+        return None
+    index = carried.index(counter)
+    if bound in carried and yielded[slot := carried.index(bound)] == body.arguments[slot]:
+        bound = loop.operands[slot]
+    increment = mlir.producer(yielded[index], "stablehlo.add")
+    if increment is None or increment.operands[0] != body.arguments[index]:
+        return None
+    start, stop, step = map(hlo.constant_value, (loop.operands[index], bound, increment.operands[1]))
+    if start is None or stop is None or step is None or step.dtype.kind not in "iu" or step <= 0:
+        return None
+    count = max(0, -((int(start) - int(stop)) // int(step)))
+    # A counter that wraps around is below the bound again.
+    return count if int(start) + count * int(step) <= np.iinfo(step.dtype).max else None

@@ -1,0 +1,1 @@
+"""Passes that change no result and make a program faster."""

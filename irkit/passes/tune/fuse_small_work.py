@@ -1,0 +1,167 @@
+"""Small work in one dispatch, on a CPU.
+
+IREE runs a loop on the host, which takes microseconds for each iteration and copies a scan's whole output in each.
+It also gives every few ops a dispatch, which on small tensors costs more than their work, to run and to compile.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from irkit import mlir
+from irkit.core import Pass, Survey
+from irkit.mlir import ir
+
+_FEWEST_OPS = 4
+"""IREE makes one good dispatch of fewer."""
+_MOST_OPS = 1500
+"""In one kernel, but for a single loop. LLVM's time grows faster than the length of a function."""
+_LARGEST_MODULE = 20_000
+"""In ops. In a larger one only loops are fused."""
+# IREE allows 64 bindings and 64 words of offsets, of which a binding in a host loop may take two.
+_MOST_BINDINGS = 56
+_MOST_BINDINGS_IN_LOOP = 28
+
+
+@dataclass(frozen=True)
+class FuseSmallWork(Pass):
+    """Compiles each loop with a small body, and each run of small ops, into one vectorized dispatch."""
+
+    name = "fuse-small-work"
+
+    targets: tuple[str, ...] = ("cpu",)
+
+    def needed(self, survey: Survey) -> bool:
+        # One thread of a GPU is slower than all that this would save.
+        on_cpu = all(target.partition(":")[0] == "cpu" for target in self.targets)
+        return on_cpu and (survey.has("stablehlo.while") or _FEWEST_OPS + 3 <= len(survey.all_ops) <= _LARGEST_MODULE)
+
+    def apply(self, module: ir.Module) -> bool:
+        return self.apply_surveyed(module, Survey(module))
+
+    def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
+        from irkit.kernels.builder import tuned_for
+
+        fuser = _Fuser(loops_only=len(survey.all_ops) > _LARGEST_MODULE)
+        with tuned_for(self.targets):
+            for function in mlir.entry_points(module):
+                fuser.visit(function.regions[0].blocks[0], _MOST_BINDINGS)
+        if fuser.changed:
+            _drop_unused_executables(module)
+        return fuser.changed
+
+
+class _Fuser:
+    def __init__(self, loops_only: bool) -> None:
+        self._loops_only, self.changed = loops_only, False
+
+    def visit(self, block: ir.Block, bindings: int) -> None:
+        from irkit.kernels.fusion import limits
+
+        def takes(op: ir.Operation) -> bool:
+            return (not self._loops_only or op.name == "stablehlo.while") and limits.is_small(op)
+
+        ops = [op.operation for op in block.operations][:-1]
+        for small, group in [(small, list(group)) for small, group in itertools.groupby(ops, takes)]:
+            for op in self._fuse(group, bindings) if small else group:
+                for region in op.regions if op.name in limits.CONTROL else ():
+                    self.visit(region.blocks[0], _MOST_BINDINGS_IN_LOOP)
+
+    def _fuse(self, ops: Sequence[ir.Operation], bindings: int) -> Iterator[ir.Operation]:
+        """Yields the ops that it leaves."""
+        from irkit.kernels.fusion import limits, program
+
+        working = [op for op in ops if op.name not in limits.FREE]
+        steps = sum(op.name != "stablehlo.reshape" for op in working)
+        if steps < _FEWEST_OPS and not any(op.name in limits.CONTROL for op in working):
+            yield from ops
+            return
+        run = _Run(working) if len(working) <= _MOST_OPS else None
+        if run is None or run.count_bindings() > bindings:
+            halves = [working[: len(working) // 2], working[len(working) // 2 :]]
+            yield from working if len(working) == 1 else (op for half in halves for op in self._fuse(half, bindings))
+            return
+        anchor = next((op for op in working if op.name in limits.CONTROL), working[-1])
+        with ir.InsertionPoint(working[-1]), anchor.location:
+            run.replace(program.compile_run(run.ops, run.inputs, run.outputs))
+        self.changed = True
+
+
+class _Run:
+    """Consecutive ops of a block, but for free ones among them. Those stay, and the kernel has its own copy."""
+
+    def __init__(self, working: Sequence[ir.Operation]) -> None:
+        from irkit.kernels.fusion import limits
+        from irkit.kernels.fusion.frame import used_by
+
+        self._working = working
+        inside = {inner for op in working for inner in mlir.walk(op)}
+        self.ops: list[ir.Operation] = []
+        self.inputs: list[ir.Value] = []
+        seen: set[ir.Value] = set()
+
+        def need(value: ir.Value) -> None:
+            is_result = isinstance(value, ir.OpResult)
+            owner = (value.owner if is_result else value.owner.owner).operation
+            if value in seen or owner in inside:
+                return
+            seen.add(value)
+            if is_result and owner.name in limits.FREE and limits.is_small(owner):
+                for operand in owner.operands:
+                    need(operand)
+                self.ops.append(owner)
+            else:
+                self.inputs.append(value)
+
+        for op in working:
+            for value in used_by(op):
+                need(value)
+            self.ops.append(op)
+        free = [op for op in self.ops if op not in inside]
+
+        def escapes(value: ir.Value) -> bool:
+            users = (use.owner.operation for use in value.uses)
+            return any(x not in inside and (x.name not in limits.FREE or escapes(x.result)) for x in users)
+
+        self.outputs = [result for op in working for result in op.results if escapes(result)]
+        self._constants = sum(
+            op.name == "stablehlo.constant" and not getattr(op.attributes["value"], "is_splat", False)
+            for op in (*inside, *free)
+        )
+
+    def count_bindings(self) -> int:
+        return len(self.inputs) + len(self.outputs) + self._constants + 1
+
+    def replace(self, results: Sequence[ir.Value]) -> None:
+        """The dispatch stands just before the last op."""
+        last, inside = self._working[-1], set(self._working)
+
+        def clear_users(value: ir.Value) -> None:
+            """Moves the free ops that use the value to after the dispatch."""
+            for user in {use.owner.operation for use in value.uses} - inside:
+                if user.block == last.block and user.is_before_in_block(last):
+                    user.move_before(last)
+                    clear_users(user.result)
+
+        for output, result in zip(self.outputs, results, strict=True):
+            clear_users(output)
+            output.replace_all_uses_with(result)
+        for op in reversed(self._working):
+            _erase(op)
+
+
+def _erase(op: ir.Operation) -> None:
+    """Erases an op, and the broadcasts of its results that only the run used."""
+    for result in op.results:
+        for user in {use.owner.operation for use in result.uses}:
+            _erase(user)
+    op.erase()
+
+
+def _drop_unused_executables(module: ir.Module) -> None:
+    used = {op.attributes["entry_points"][0].value[0] for op in mlir.walk(module, "flow.dispatch")}
+    for op in list(module.body.operations):
+        if op.operation.name == "stream.executable" and mlir.symbol_name(op) not in used:
+            op.operation.erase()
