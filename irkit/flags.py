@@ -27,6 +27,8 @@ DEFAULTS = {
     "iree-input-demote-i64-to-i32": "false",
     # An optimisation level would otherwise drop the checks of symbolic sizes.
     "iree-opt-strip-assertions": "false",
+    # It is a second compile, and fails on f64 and complex values. Constant expressions run once, at load, instead.
+    "iree-opt-const-eval": "false",
 }
 
 _EXECUTION_MODELS = {"sync": {}, "async": {"iree-execution-model": "async-external"}}

@@ -14,7 +14,9 @@ def trip_count(loop: ir.Operation) -> int | None:
     test = mlir.producer(mlir.terminator(condition).operands[0], "stablehlo.compare")
     if test is None or stablehlo.ComparisonDirectionAttr(test.attributes["comparison_direction"]).value != "LT":
         return None
-    if any(op.operation.name not in ("stablehlo.constant", "stablehlo.compare", "stablehlo.return") for op in condition):
+    if any(
+        op.operation.name not in ("stablehlo.constant", "stablehlo.compare", "stablehlo.return") for op in condition
+    ):
         return None
     carried, yielded = list(condition.arguments), mlir.terminator(body).operands
     counter, bound = test.operands

@@ -182,11 +182,15 @@ def entry_points(module: ir.Module) -> list[ir.OpView]:
     ]
 
 
+def enclosing_module(op: ir.Operation) -> ir.Operation:
+    while op.name != "builtin.module":
+        op = op.parent
+    return op
+
+
 def lookup(user: ir.Operation, name: str) -> ir.Operation | None:
     """The symbol of this name in the module that holds `user`."""
-    while user.name != "builtin.module":
-        user = user.parent
-    body = user.regions[0].blocks[0]
+    body = enclosing_module(user).regions[0].blocks[0]
     return next((op.operation for op in body if "sym_name" in op.attributes and symbol_name(op) == name), None)
 
 

@@ -140,3 +140,7 @@ def resolve_all(names: str | Iterable[str]) -> tuple[Target, ...]:
     if not targets:
         raise UsageError("no target was given")
     return targets
+
+
+def all_cpu(names: Iterable[str]) -> bool:
+    return all(name.partition(":")[0] == "cpu" for name in names)

@@ -11,12 +11,17 @@ from irkit import dtypes, mlir
 from irkit.dtypes import DType
 from irkit.kernels import nests
 from irkit.kernels.builder import Index, Kernel, Lanes, Scalar, View, const, machine, multiply_add
+from irkit.kernels.builder.scalars import lift
 from irkit.kernels.elementwise import convert, widened
 from irkit.kernels.nests import Loop
 from irkit.mlir import ir, stablehlo
 
 A, B, C = range(3)
 _ONE = Loop(1, (0, 0, 0))
+PANEL_BYTES = 24 * 1024
+"""Of B, which then stays in the first cache, and fits the stack of a dispatch."""
+DOTS_AT_ONCE = 4
+_STREAMS = 8
 Allocate = Callable[[Sequence[int], DType], View]
 
 
@@ -87,24 +92,64 @@ def plan(a: View, b: View, c: View, kept: Sequence[Loop], sums: Sequence[Loop]) 
     return Contraction(a, b, c, [loop for loop in rest if loop is not rows], rows, columns, nests.merged(sums))
 
 
-def contract(k: Kernel, work: Contraction, allocate: Allocate, *, pack: bool = False) -> None:
-    """With `pack`, or if its columns are not contiguous, each panel of B is first copied to be read in order."""
+class Share(NamedTuple):
+    """The rows and columns that one work item computes; None for all."""
+
+    rows: nests.Span | None = None
+    columns: nests.Span | None = None
+
+
+def contract(k: Kernel, work: Contraction, allocate: Allocate, share: Share | None = None) -> None:
+    share = share or Share()
     if work.is_dot_products:
-        _dot_products(k, work)
+        _dot_products(k, work, share)
         return
     height, width = work.tile()
     of_b, reusing = ([loop for loop in work.outer if bool(loop.strides[B]) == varies] for varies in (True, False))
-    pack |= work.columns.size > 1 and work.columns.strides[B] != 1 and (bool(reusing) or work.rows.size > height)
+    is_reused = bool(reusing) or work.rows.size > height
     for offsets in nests.walk(k, of_b, work.offsets):
-        for first, count in nests.tiles(k, work.columns.size, width):
-            corner = nests.moved(offsets, work.columns, first)
-            panel = work._replace(columns=work.columns._replace(size=count))
-            if pack:
-                panel = _packed(k, panel, corner[B], allocate)
-                corner[B] = panel.b.offset
-            for inner in nests.walk(k, reusing, corner):
-                for top, tall in nests.tiles(k, work.rows.size, height):
-                    _tile(k, panel, nests.moved(inner, work.rows, top), tall)
+        for block, start, goes_on in _depth_blocks(k, work, offsets, is_reused):
+            for first, count in nests.tiles(k, work.columns.size, width, share.columns):
+                corner = nests.moved(start, work.columns, first)
+                panel = block._replace(columns=work.columns._replace(size=count))
+                if is_reused and work.columns.size > 1 and (work.columns.strides[B] != 1 or _is_tall(work)):
+                    panel = _packed(k, panel, corner[B], allocate)
+                    corner[B] = panel.b.offset
+                for inner in nests.walk(k, reusing, corner):
+                    for top, tall in nests.tiles(k, work.rows.size, height, share.rows):
+                        _tile(k, panel, nests.moved(inner, work.rows, top), tall, goes_on)
+
+
+def _is_tall(work: Contraction) -> bool:
+    """Whether a panel of B has gaps and is read so often that a copy in the first cache pays."""
+    width = work.tile()[1]
+    return (
+        len(work.sums) == 1
+        and work.sums[0].strides[B] > 2 * width
+        and work.rows.size >= 48
+        and work.c.dtype == work.total
+    )
+
+
+def _depth_blocks(
+    k: Kernel, work: Contraction, offsets: list[Index], is_reused: bool
+) -> Iterator[tuple[Contraction, list[Index], Scalar | None]]:
+    """Cuts a long sum into blocks. Yields each with its offsets, and with whether C holds the earlier ones."""
+    bytes_wide = work.tile()[1] * work.total.bits // 8
+    if len(work.sums) != 1 or work.c.dtype != work.total:
+        most = work.depth
+    elif is_reused:
+        most = PANEL_BYTES // bytes_wide
+    else:
+        # B is read once, so what counts is that the prefetcher can follow the rows that are under way.
+        most = _STREAMS if work.columns.strides[B] == 1 and work.columns.size > 2 * work.tile()[1] else work.depth
+    if work.depth <= most:
+        yield work, offsets, None
+        return
+    (along,) = work.sums
+    size = next((n for n in range(most, most // 2, -1) if along.size % n == 0), most)
+    for first, count in nests.tiles(k, along.size, size):
+        yield work._replace(sums=[along._replace(size=count)]), nests.moved(offsets, along, first), lift(first) > 0
 
 
 def _packed(k: Kernel, work: Contraction, offset: Index, allocate: Allocate) -> Contraction:
@@ -120,7 +165,7 @@ def _load(view: View, at: Index | Lanes, dtype: DType) -> Scalar:
     return convert(view.buffer.load(at), dtype)
 
 
-def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int) -> None:
+def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int, goes_on: Scalar | None) -> None:
     lanes, dtype = machine().lanes(work.total), work.total
     spans = [(first, min(lanes, work.columns.size - first)) for first in range(0, work.columns.size, lanes)]
     totals = [[k.var(const(0, dtype, count)) for _, count in spans] for _ in range(height)]
@@ -128,6 +173,11 @@ def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int) -> Non
     def cells(offsets: Sequence[Index], row: int) -> Iterator[list]:
         return (nests.addresses(nests.moved(offsets, work.rows, row), work.columns, *span) for span in spans)
 
+    if goes_on is not None:
+        with k.if_(goes_on):
+            for row, line in enumerate(totals):
+                for total, at in zip(line, cells(corner, row), strict=True):
+                    total.set(work.c.buffer.load(at[C]))
     for offsets in nests.walk(k, work.sums, corner):
         right = [_load(work.b, at[B], dtype) for at in cells(offsets, 0)]
         for row, line in enumerate(totals):
@@ -142,24 +192,28 @@ def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int) -> Non
             work.c.buffer.store(at[C], total.astype(work.c.dtype))
 
 
-def _dot_products(k: Kernel, work: Contraction) -> None:
+def _dot_products(k: Kernel, work: Contraction, share: Share) -> None:
     *outer_sums, along = work.sums
     lanes, dtype = min(machine().lanes(work.total), along.size), work.total
-    across, other = sorted((work.columns, work.rows), key=lambda loop: -loop.size)
-    for offsets in nests.walk(k, nests.merged([*work.outer, other]), work.offsets):
+    (across, span), (other, _) = sorted(
+        ((work.columns, share.columns), (work.rows, share.rows)), key=lambda x: -x[0].size
+    )
+    for offsets in nests.walk(k, nests.merged(work.outer), work.offsets):
         # Several sums at once hide the latency of each, and share the loads of one operand.
-        for first, count in nests.tiles(k, across.size, 4):
-            corner = nests.moved(offsets, across, first)
-            widths = {lanes, along.size % lanes} - {0}
-            totals = [{width: k.var(const(0, dtype, width)) for width in sorted(widths)} for _ in range(count)]
-            for start in nests.walk(k, outer_sums, corner):
-                for at, width in nests.tiles(k, along.size, lanes):
-                    for i, total in enumerate(totals):
-                        x, y, _ = nests.addresses(nests.moved(start, across, i), along, at, width)
-                        total[width].set(multiply_add(_load(work.a, x, dtype), _load(work.b, y, dtype), total[width]))
-            for i, total in enumerate(totals):
-                head, *tail = (part.sum() for part in total.values())
-                work.c.buffer.store(corner[C] + i * across.strides[C], sum(tail, head).astype(work.c.dtype))
+        for first, count in nests.tiles(k, across.size, DOTS_AT_ONCE, span):
+            for corner in nests.walk(k, nests.merged([other]), nests.moved(offsets, across, first)):
+                widths = {lanes, along.size % lanes} - {0}
+                totals = [{width: k.var(const(0, dtype, width)) for width in sorted(widths)} for _ in range(count)]
+                for start in nests.walk(k, outer_sums, corner):
+                    for at, width in nests.tiles(k, along.size, lanes):
+                        for i, total in enumerate(totals):
+                            x, y, _ = nests.addresses(nests.moved(start, across, i), along, at, width)
+                            total[width].set(
+                                multiply_add(_load(work.a, x, dtype), _load(work.b, y, dtype), total[width])
+                            )
+                for i, total in enumerate(totals):
+                    head, *tail = (part.sum() for part in total.values())
+                    work.c.buffer.store(corner[C] + i * across.strides[C], sum(tail, head).astype(work.c.dtype))
 
 
 def of_dot(numbers: stablehlo.DotDimensionNumbers, lhs: View, rhs: View, result: View) -> Contraction:
@@ -177,7 +231,10 @@ def image_padding(op: ir.Operation) -> tuple[list[int], list[int], list[int]]:
     """The low, high and interior padding that a convolution gives to each axis of its input."""
     rank = op.result.type.rank
     spatial = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]).input_spatial_dimensions
-    edges, spacings = mlir.integers(op, "padding", [0, 0] * (rank - 2)), mlir.integers(op, "lhs_dilation", [1] * (rank - 2))
+    edges, spacings = (
+        mlir.integers(op, "padding", [0, 0] * (rank - 2)),
+        mlir.integers(op, "lhs_dilation", [1] * (rank - 2)),
+    )
     low, high, interior = [0] * rank, [0] * rank, [0] * rank
     for i, axis in enumerate(spatial):
         low[axis], high[axis], interior[axis] = edges[2 * i], edges[2 * i + 1], spacings[i] - 1
@@ -190,7 +247,9 @@ def of_convolution(op: ir.Operation, image: View, kernel: View, result: View) ->
     strides, dilations = (mlir.integers(op, name, [1] * rank) for name in ("window_strides", "rhs_dilation"))
     for axis, flipped in zip(axes.kernel_spatial_dimensions, mlir.integers(op, "window_reversal"), strict=False):
         kernel = kernel.flip(axis) if flipped else kernel
-    a, b, c, sizes, taps = map(nests.static, (image.strides, kernel.strides, result.strides, result.shape, kernel.shape))
+    a, b, c, sizes, taps = map(
+        nests.static, (image.strides, kernel.strides, result.strides, result.shape, kernel.shape)
+    )
     batch_groups, feature_groups = (op.attributes[f"{name}_group_count"].value for name in ("batch", "feature"))
     groups = batch_groups * feature_groups
     batch, inputs = sizes[axes.output_batch_dimension], taps[axes.kernel_input_feature_dimension]
@@ -207,7 +266,9 @@ def of_convolution(op: ir.Operation, image: View, kernel: View, result: View) ->
     ]
     window = zip(axes.input_spatial_dimensions, axes.kernel_spatial_dimensions, dilations, strict=True)
     sums = [Loop(taps[j], (a[i] * dilation, b[j], 0)) for i, j, dilation in window]
-    return plan(image, kernel, result, kept, [*sums, Loop(inputs, (channel_step, b[axes.kernel_input_feature_dimension], 0))])
+    return plan(
+        image, kernel, result, kept, [*sums, Loop(inputs, (channel_step, b[axes.kernel_input_feature_dimension], 0))]
+    )
 
 
 def count_products(op: ir.Operation) -> int | None:

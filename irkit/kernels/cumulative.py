@@ -13,7 +13,9 @@ _CHUNK = 1024
 """A chunk is accumulated from nothing and then joined to the total, so that a long sum does not lose its small terms."""
 
 
-def accumulate(k: Kernel, sources: Sequence[View], results: Sequence[View], first: Sequence[Scalar], combine: Combine) -> None:
+def accumulate(
+    k: Kernel, sources: Sequence[View], results: Sequence[View], first: Sequence[Scalar], combine: Combine
+) -> None:
     """Accumulates along the first axis of lines, or of matrices whose rows are taken as vectors."""
     if len(sources[0].shape) == 1:
         stride = sources[0].strides[0]
@@ -21,7 +23,9 @@ def accumulate(k: Kernel, sources: Sequence[View], results: Sequence[View], firs
         _Line(k, sources, results, combine, ()).run(first, lanes)
         return
     for j in k.vectorized(0, sources[0].shape[1], *sources):
-        _Line(k, sources, results, combine, (j,)).run([x.broadcast(j.count if isinstance(j, Lanes) else 1) for x in first], 1)
+        _Line(k, sources, results, combine, (j,)).run(
+            [x.broadcast(j.count if isinstance(j, Lanes) else 1) for x in first], 1
+        )
 
 
 def _assign(variables: Sequence[Var], values: Sequence[Scalar]) -> None:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from irkit.kernels.builder import Index, Kernel, Lanes, View, machine
+from irkit.kernels.builder import Index, Kernel, Lanes, View, machine, minimum
+
+Span = tuple[Index, Index]
 
 
 class Loop(NamedTuple):
@@ -58,14 +61,19 @@ def vector_lanes() -> int:
     return max(machine().vector_bits // 32, 1)
 
 
-def tiles(k: Kernel, size: int, tile: int) -> Iterator[tuple[Index, int]]:
-    """The start and the length of each tile. The body is emitted once for the whole tiles and once for the rest."""
+def tiles(k: Kernel, size: int, tile: int, span: Span | None = None) -> Iterator[tuple[Index, int]]:
+    """The start and the length of each tile, or of those that start in `span`, which itself starts with a tile.
+
+    The body is emitted once for the whole tiles and once for the rest.
+    """
     whole = size - size % tile
+    first, end = span or (0, size)
     if whole:
-        for start in [0] if whole == tile else k.range(0, whole, tile):
+        for start in [0] if whole == tile and span is None else k.range(first, minimum(end, whole), tile):
             yield start, tile
     if whole < size:
-        yield whole, size - whole
+        with k.if_(end > whole) if span else nullcontext():
+            yield whole, size - whole
 
 
 def vectors(k: Kernel, size: int) -> Iterator[tuple[Index, int]]:

@@ -38,20 +38,26 @@ def scatter(
         results = [k.in_place(operand, copy=False) for operand in operands]
         starts, sources = k.input(indices), [k.input(update) for update in updates]
         mine = dict(zip(apart, k.ids, strict=True))
-        for entry in k.points([update_shape[u] for u in listing], {i: mine[u] for i, u in enumerate(listing) if u in mine}):
+        for entry in k.points(
+            [update_shape[u] for u in listing], {i: mine[u] for i, u in enumerate(listing) if u in mine}
+        ):
             at = mine | dict(zip(listing, entry, strict=True))
             corner: list[Index] = [at[batches[axis]] if axis in batches else 0 for axis in range(len(shape))]
             inside = const(True, "i1")
             for component, axis in enumerate(indexed):
                 where = (*entry[:vector_axis], component, *entry[vector_axis:])[: len(starts.shape)]
                 corner[axis] = start = starts[where].astype(INDEX)
-                inside &= (start >= 0) & (start <= shape[axis] - (update_shape[windows[axis]] if axis in windows else 1))
+                inside &= (start >= 0) & (
+                    start <= shape[axis] - (update_shape[windows[axis]] if axis in windows else 1)
+                )
             # One more axis, of length 1, keeps a window of one element a view.
             window = tuple(
                 start if axis not in windows else start + at[u] if (u := windows[axis]) in at else slice(start, None)
                 for axis, start in enumerate(corner)
             )
-            given = [x.unsqueeze()[(slice(None), *(at.get(u, slice(None)) for u in range(len(x.shape))))] for x in sources]
+            given = [
+                x.unsqueeze()[(slice(None), *(at.get(u, slice(None)) for u in range(len(x.shape))))] for x in sources
+            ]
             targets = [result.unsqueeze()[(slice(None), *window)] for result in results]
             with k.if_(inside):
                 for i in k.each(*given, *targets):

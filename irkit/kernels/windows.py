@@ -60,7 +60,9 @@ def _taps(k: Kernel, axes: Sequence[Axis], shape: Sequence[Index], at: Sequence[
             continue
         for tap in k.range(axis.window):
             spread = tap * axis.window_dilation + here * axis.stride - axis.low
-            inside = (spread >= 0) & (spread // axis.base_dilation < n) if axis.has("low", "high", "base_dilation") else True
+            inside = (
+                (spread >= 0) & (spread // axis.base_dilation < n) if axis.has("low", "high", "base_dilation") else True
+            )
             with k.if_(inside & (spread % axis.base_dilation == 0) if axis.has("base_dilation") else inside):
                 yield (*outer, spread // axis.base_dilation)
 
@@ -100,13 +102,20 @@ def reduce_window(
     columns = zip(window, strides, edges[::2], edges[1::2], base_dilations, window_dilations, strict=True)
     axes = [Axis(*map(extent, column)) for column in columns]
     shape, wanted = dims(operands[0]), result_types[0]
-    counts = [a.count(n) if wanted.is_dynamic_dim(i) else wanted.shape[i] for i, (a, n) in enumerate(zip(axes, shape, strict=True))]
-    operands, inits = ([hlo.convert(x, t.element_type) for x, t in zip(xs, result_types, strict=True)] for xs in (operands, inits))
+    counts = [
+        a.count(n) if wanted.is_dynamic_dim(i) else wanted.shape[i]
+        for i, (a, n) in enumerate(zip(axes, shape, strict=True))
+    ]
+    operands, inits = (
+        [hlo.convert(x, t.element_type) for x, t in zip(xs, result_types, strict=True)] for xs in (operands, inits)
+    )
 
     def combine(totals: Sequence[Scalar], values: Sequence[Scalar]) -> list[Scalar]:
         return evaluate(region, [x.astype(widened(x.dtype)) for x in (*totals, *values)], widen=True)
 
-    def reduce_each(k: Kernel, fixed: dict[int, Any], sources: list[View], first: list[Scalar], results: list[View]) -> None:
+    def reduce_each(
+        k: Kernel, fixed: dict[int, Any], sources: list[View], first: list[Scalar], results: list[View]
+    ) -> None:
         for known in _along_last(k, fixed, axes, *results, *sources):
             for at in k.points(counts, known):
                 totals = [k.var(x.broadcast(_lanes(at))) for x in first]

@@ -85,7 +85,9 @@ def windows(x, line):
         pool_gradient((1, 2, 2, 1), (1, 2, 2, 1), "VALID"),
         pool_gradient((1, 3, 3, 1), (1, 2, 2, 1), "SAME"),
         pool_gradient((2, 1, 1, 3), (1, 1, 1, 2), "SAME"),
-        lax.reduce_window(x, 0.0, lax.add, (1, 2, 3, 1), (1, 1, 2, 1), [(0, 0), (2, -1), (1, 1), (0, 0)], (1, 2, 1, 1), (1, 1, 2, 1)),
+        lax.reduce_window(
+            x, 0.0, lax.add, (1, 2, 3, 1), (1, 1, 2, 1), [(0, 0), (2, -1), (1, 1), (0, 0)], (1, 2, 1, 1), (1, 1, 2, 1)
+        ),
         lax.reduce_window(x, jnp.inf, lax.min, (1, 1, 2, 4), (1, 1, 1, 3), "SAME"),
         jnp.cumsum(x, 1),
         lax.cummax(x, 2, reverse=True),
@@ -99,7 +101,11 @@ def windows(x, line):
 CASES = {
     gathers: (normal(6, 20), WILD),
     scatters: (normal(6, 20), WILD, normal(8, 20)),
-    sorts: (with_specials(ties(3, 13)), with_specials(ties(2, 700) * ties(700) * 37), RNG.integers(-300, 300, 700, np.int32)),
+    sorts: (
+        with_specials(ties(3, 13)),
+        with_specials(ties(2, 700) * ties(700) * 37),
+        RNG.integers(-300, 300, 700, np.int32),
+    ),
     windows: (ties(2, 7, 6, 19), ties(2, 1100)),
 }
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -180,6 +181,20 @@ class Kernel(Control):
         """Working memory of this work item alone."""
         view = self.output([*self.grid, *shape], dtype)
         return view[tuple(self.ids)] if self.ids else view
+
+    def on_stack(self, shape: Sequence[int], dtype: DType) -> View:
+        """Like `scratch`, for a CPU only. IREE allows a dispatch 32 KiB of it."""
+        buffer = Buffer(None, dtype, stored_as(dtype), writable=True)
+        length = math.prod(shape) * buffer.width
+        with ir.InsertionPoint(self._prologue):
+            slot = emit(
+                "memref.alloca",
+                ir.MemRefType.get([length], part_type(buffer.stored)),
+                operandSegmentSizes=ir.DenseI32ArrayAttr.get([0, 0]),
+                alignment=ir.IntegerAttr.get(ir.IntegerType.get_signless(64), ALIGNMENT if length >= 16 else 16),
+            )
+            buffer.memref = emit("memref.cast", memref_type(length, buffer.stored), slot)
+        return View(buffer, (), ()).reshape(*shape)
 
     @contextmanager
     def _on_host(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from irkit.dtypes import DType
 from irkit.kernels.builder.buffers import Buffer, View
 from irkit.kernels.builder.kernel import ALIGNMENT, Kernel, memref_type, stored_as
-from irkit.kernels.builder.scalars import Scalar, emit, part_type
+from irkit.kernels.builder.scalars import Scalar, emit
 from irkit.mlir import ir
 
 # LLVM keeps a small array on the stack in registers. IREE allows a dispatch 32 KiB, spills included.
@@ -24,25 +24,23 @@ class SerialKernel(Kernel):
 
     def local(self, shape: Sequence[int], dtype: DType) -> View:
         """Memory with undefined contents. Unlike `scratch`, it takes none of the dispatch's few bindings."""
-        buffer = Buffer(None, dtype, stored_as(dtype), writable=True)
-        length, size = math.prod(shape) * buffer.width, math.prod(shape) * buffer.stored.bits // 8
-        wanted = memref_type(length, buffer.stored)
+        size = math.prod(shape) * max(dtype.bits // 8, 1)
         if size <= _LARGEST_ON_STACK and self._on_stack + size <= _STACK_BUDGET:
             self._on_stack += max(size, 16)
-            with ir.InsertionPoint(self._prologue):
-                plain = ir.MemRefType.get([length], part_type(buffer.stored))
-                slot = emit("memref.alloca", plain, operandSegmentSizes=ir.DenseI32ArrayAttr.get([0, 0]))
-                buffer.memref = emit("memref.cast", wanted, slot)
-        else:
-            if self._arena is None:
-                self.output([1], "i8")
-                self._arena = self._result_bindings[-1], self._results[-1][1]
-            binding, arena_shape = self._arena
-            with ir.InsertionPoint(self._prologue):
-                offset = Scalar(self._zero) + self._in_arena
-                buffer.memref = emit("stream.binding.subspan", wanted, binding, offset.value)
-            self._in_arena += -(-size // ALIGNMENT) * ALIGNMENT
-            arena_shape[0] = self._in_arena
+            return self.on_stack(shape, dtype)
+        if self._arena is None:
+            self.output([1], "i8")
+            self._arena = self._result_bindings[-1], self._results[-1][1]
+        binding, arena_shape = self._arena
+        buffer = Buffer(None, dtype, stored_as(dtype), writable=True)
+        with ir.InsertionPoint(self._prologue):
+            offset, wanted = (
+                Scalar(self._zero) + self._in_arena,
+                memref_type(math.prod(shape) * buffer.width, buffer.stored),
+            )
+            buffer.memref = emit("stream.binding.subspan", wanted, binding, offset.value)
+        self._in_arena += -(-size // ALIGNMENT) * ALIGNMENT
+        arena_shape[0] = self._in_arena
         return View(buffer, (), ()).reshape(*shape)
 
     def constant(self, op: ir.Operation) -> View:

@@ -24,7 +24,9 @@ def _held(home: Var | View, like: ir.Value) -> Array:
 
 def _yield(frame: Frame, arrays: Sequence[Array], homes: Sequence[Var | View]) -> None:
     pairs = list(zip(arrays, homes, strict=True))
-    frame.deliver([x for x, home in pairs if isinstance(home, View)], [home for home in homes if isinstance(home, View)])
+    frame.deliver(
+        [x for x, home in pairs if isinstance(home, View)], [home for home in homes if isinstance(home, View)]
+    )
     for array, home in pairs:
         if isinstance(home, Var):
             home.set(array.scalar)
@@ -39,7 +41,9 @@ def loop(frame: Frame, op: ir.Operation, run: RunBlock) -> list[Array]:
             homes[slot] = k.var(frame[initial].scalar) if _is_number(initial) else frame.claim(initial, result)
     # A formula left for later would be computed inside the loop, if the loop were the first to need it.
     carried = {op.operands[slot] for slot in homes}
-    frame.settle(frame[x] for x in frame.current if x in frame.values and (x not in carried or frame.current.count(x) > 1))
+    frame.settle(
+        frame[x] for x in frame.current if x in frame.values and (x not in carried or frame.current.count(x) > 1)
+    )
 
     def state() -> list[Array]:
         return [_held(homes[slot], x) if slot in homes else _alias(frame[x]) for slot, x in enumerate(op.operands)]

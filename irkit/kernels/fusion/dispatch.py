@@ -22,7 +22,9 @@ def workgroups(op: ir.Operation) -> int | None:
     constant, executable = mlir.producer(count, "arith.constant"), executable_of(op)
     if constant is None or executable is None or executable.name != "stream.executable":
         return None
-    return constant.attributes["value"].value if all(isinstance(x.type, ir.RankedTensorType) for x in operands) else None
+    return (
+        constant.attributes["value"].value if all(isinstance(x.type, ir.RankedTensorType) for x in operands) else None
+    )
 
 
 def inline(frame: Frame, op: ir.Operation) -> list[Array]:
@@ -77,6 +79,8 @@ def binds_as_declared(op: ir.Operation) -> bool:
     for subspan in mlir.walk(executable, "stream.binding.subspan"):
         element = tensors[ir.BlockArgument(subspan.operands[0]).arg_number].type.element_type
         part = element.element_type if isinstance(element, ir.ComplexType) else element
-        if not subspan.result.type.has_static_shape or str(subspan.result.type.element_type) != (str(part) if part.width > 1 else "i8"):
+        if not subspan.result.type.has_static_shape or str(subspan.result.type.element_type) != (
+            str(part) if part.width > 1 else "i8"
+        ):
             return False
     return True

@@ -120,7 +120,9 @@ class Frame:
         moving = [(x, target) for x, target in zip(arrays, targets, strict=True) if x.size and not _is_in(x, target)]
         overwritten = {target.buffer.memref: target for _, target in moving}
         for array, _ in moving:
-            if any(leaf.memory in overwritten and not _is_in(leaf, overwritten[leaf.memory]) for leaf in _views([array])):
+            if any(
+                leaf.memory in overwritten and not _is_in(leaf, overwritten[leaf.memory]) for leaf in _views([array])
+            ):
                 self.destinations.clear()
                 self.detach(array)
         for shape in dict.fromkeys(array.shape for array, _ in moving):

@@ -24,7 +24,7 @@ _ELEMENTS = frozenset(
 )
 
 
-def _is_plain(value: ir.Value) -> bool:
+def is_plain(value: ir.Value) -> bool:
     of = value.type
     return isinstance(of, ir.RankedTensorType) and of.has_static_shape and str(of.element_type) in _ELEMENTS
 
@@ -38,7 +38,7 @@ def is_small(op: ir.Operation, *, in_loop: bool = False) -> bool:
     if op.name == "arith.constant":
         return isinstance(op.result.type, ir.IndexType)
     operands = list(op.operands)[op.name == "flow.dispatch" :]
-    if not has_rule(op) or not all(map(_is_plain, (*operands, *op.results))):
+    if not has_rule(op) or not all(map(is_plain, (*operands, *op.results))):
         return False
     if op.name in FREE:
         return op.name != "stablehlo.iota" or str(op.result.type.element_type) != "i1"

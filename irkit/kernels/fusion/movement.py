@@ -114,7 +114,14 @@ def _pad(frame: Frame, op: ir.Operation) -> list[Array]:
     if 0 in op.result.type.shape:
         return [Array(op.result.type.shape, operand.dtype, fill.source)]
     target = frame.place_for(op.result)
-    pad(frame, operand, fill.scalar, mlir.integers(op, "edge_padding_low"), mlir.integers(op, "interior_padding"), target)
+    pad(
+        frame,
+        operand,
+        fill.scalar,
+        mlir.integers(op, "edge_padding_low"),
+        mlir.integers(op, "interior_padding"),
+        target,
+    )
     return [Array.of(target)]
 
 
@@ -131,7 +138,9 @@ def _gather(frame: Frame, op: ir.Operation, operand: View) -> View:
             corner[axis] = _clamped(start, op.operands[0].type.shape[axis] - max(sizes[axis], 1))
         for axis, index_axis in zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True):
             corner[axis] = entry[index_axis - (index_axis > vector_axis)]
-        source = nests.permuted(nests.window(operand, corner, sizes), [a for a in range(len(sizes)) if a not in dropped])
+        source = nests.permuted(
+            nests.window(operand, corner, sizes), [a for a in range(len(sizes)) if a not in dropped]
+        )
         at = dict(zip(listing, entry, strict=True))
         target = nests.window(result, [at.get(axis, 0) for axis in range(len(result.shape))], op.result.type.shape)
         nests.copy(k, nests.permuted(target, numbers.offset_dims), source)

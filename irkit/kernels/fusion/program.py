@@ -97,5 +97,3 @@ _RULES: Mapping[str, Callable[[Frame, ir.Operation], Sequence[Array]]] = {
 
 def has_rule(op: ir.Operation) -> bool:
     return op.name in _RULES or op.name == "stablehlo.map" or elementwise.supports(op)
-
-

@@ -52,7 +52,9 @@ def _reduce(frame: Frame, op: ir.Operation) -> list[Array]:
     elements, results = Elements(operands), [frame.place_for(result) for result in op.results]
     kept = [axis for axis in range(len(operands[0].shape)) if axis not in summed]
     strides = dict(zip(kept, results[0].strides, strict=True))
-    spread = replace(results[0], shape=operands[0].shape, strides=tuple(strides.get(a, 0) for a in range(len(kept + summed))))
+    spread = replace(
+        results[0], shape=operands[0].shape, strides=tuple(strides.get(a, 0) for a in range(len(kept + summed)))
+    )
     views = [spread, *elements.views]
     nothing = [Loop(1, (0,) * len(views))]
     (*outer, across), (*summing, along) = (nests.loops_over(views, axes) or nothing for axes in (kept, summed))
@@ -117,7 +119,9 @@ def _convolution(frame: Frame, op: ir.Operation) -> list[Array]:
     else:
         padded = _in_memory(frame, image)
     result = frame.place_for(op.result)
-    contraction.contract(frame.k, contraction.of_convolution(op, padded, _in_memory(frame, kernel), result), frame.allocate)
+    contraction.contract(
+        frame.k, contraction.of_convolution(op, padded, _in_memory(frame, kernel), result), frame.allocate
+    )
     return [Array.of(result)]
 
 

@@ -13,6 +13,7 @@ from irkit.passes.repair.lower_select_and_scatter import LowerSelectAndScatter
 from irkit.passes.repair.lower_sort import LowerSort
 from irkit.passes.repair.protect_arguments import ProtectArguments
 from irkit.passes.tune.fuse_small_work import FuseSmallWork
+from irkit.passes.tune.tile_contractions import TileContractions
 from irkit.passes.tune.unroll_loops import unroll_loops
 from irkit.targets import Target
 
@@ -23,8 +24,15 @@ def before_lowering(targets: Sequence[Target]) -> list[Pass]:
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:
     names = tuple(target.name for target in targets)
-    return [clamp_indices(), LowerScatter(names), LowerSort(names), LowerReduceWindow(names), LowerSelectAndScatter(names)]
+    return [
+        clamp_indices(),
+        LowerScatter(names),
+        LowerSort(names),
+        LowerReduceWindow(names),
+        LowerSelectAndScatter(names),
+    ]
 
 
 def last(targets: Sequence[Target]) -> list[Pass]:
-    return [FuseSmallWork(tuple(target.name for target in targets)), ProtectArguments()]
+    names = tuple(target.name for target in targets)
+    return [FuseSmallWork(names), TileContractions(names), ProtectArguments()]

@@ -37,7 +37,9 @@ def require_plain_tensors(op: ir.OpView) -> None:
 def as_results(op: ir.OpView, values: Sequence[ir.Value]) -> list[ir.Value]:
     """The values under the types of the op's results, which may know more or less of their shapes."""
     return [
-        value if value.type == result.type else stablehlo.dynamic_reshape(result.type, value, hlo.shape_value(hlo.shape(value)))
+        value
+        if value.type == result.type
+        else stablehlo.dynamic_reshape(result.type, value, hlo.shape_value(hlo.shape(value)))
         for value, result in zip(values, op.results, strict=True)
     ]
 

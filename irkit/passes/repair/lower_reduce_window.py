@@ -31,4 +31,6 @@ class LowerReduceWindow(ToKernel):
         window, strides, base, dilations = (mlir.integers(op, name, [1] * rank) for name in names)
         padding = mlir.integers(op, "padding", [0, 0] * rank)
         operands, inits, types = list(op.inputs), list(op.init_values), list(op.results.types)
-        return as_results(op, reduce_window(operands, inits, op.regions[0], window, strides, base, dilations, padding, types))
+        return as_results(
+            op, reduce_window(operands, inits, op.regions[0], window, strides, base, dilations, padding, types)
+        )

@@ -35,4 +35,6 @@ class LowerScatter(ToKernel):
             return as_results(op, operands)
         numbers = stablehlo.ScatterDimensionNumbers(op.scatter_dimension_numbers)
         unique = op.unique_indices is not None and op.unique_indices.value
-        return as_results(op, scatter(operands, as_i32(op.scatter_indices), updates, numbers, op.regions[0], unique=unique))
+        return as_results(
+            op, scatter(operands, as_i32(op.scatter_indices), updates, numbers, op.regions[0], unique=unique)
+        )

@@ -35,7 +35,9 @@ class ProtectArguments(Pass):
         for function in mlir.entry_points(module):
             block = function.regions[0].blocks[0]
             donated = _take_donations(function)
-            kept = [a for a in block.arguments if a.arg_number not in donated and isinstance(a.type, ir.RankedTensorType)]
+            kept = [
+                a for a in block.arguments if a.arg_number not in donated and isinstance(a.type, ir.RankedTensorType)
+            ]
             changed |= bool(donated)
             if kept and survey.has(*_IN_PLACE):
                 with ir.InsertionPoint(mlir.terminator(block)), function.location:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from irkit import mlir
 from irkit.core import Pass, Survey
 from irkit.mlir import ir
+from irkit.targets import all_cpu
 
 _FEWEST_OPS = 4
 """IREE makes one good dispatch of fewer."""
@@ -35,8 +36,9 @@ class FuseSmallWork(Pass):
 
     def needed(self, survey: Survey) -> bool:
         # One thread of a GPU is slower than all that this would save.
-        on_cpu = all(target.partition(":")[0] == "cpu" for target in self.targets)
-        return on_cpu and (survey.has("stablehlo.while") or _FEWEST_OPS + 3 <= len(survey.all_ops) <= _LARGEST_MODULE)
+        return all_cpu(self.targets) and (
+            survey.has("stablehlo.while") or _FEWEST_OPS + 3 <= len(survey.all_ops) <= _LARGEST_MODULE
+        )
 
     def apply(self, module: ir.Module) -> bool:
         return self.apply_surveyed(module, Survey(module))

@@ -1,0 +1,90 @@
+"""A large matrix product or convolution on a CPU, as a dispatch of `contraction` over all the cores."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from irkit.dtypes import DType
+from irkit.kernels import contraction, nests
+from irkit.kernels.builder import Kernel, View, as_dtype
+from irkit.kernels.builder.buffers import Buffer
+from irkit.kernels.contraction import DOTS_AT_ONCE, PANEL_BYTES, Contraction, Share
+from irkit.mlir import ir
+
+Plan = Callable[[View, View, View], Contraction]
+
+_PRODUCTS_PER_ITEM = 1 << 20
+_MOST_ITEMS = 64
+_FEWEST_ROWS = 192
+"""For each time that a work item packs a panel of B."""
+_NARROWEST_STREAM = 512
+"""Columns. Where B is read once, shorter pieces of its rows defeat the prefetcher."""
+
+
+def outline(plan: Plan, *types: ir.Type) -> Contraction:
+    """The plan for row-major tensors of these types, before there is a kernel."""
+    buffers = [Buffer(None, dtype := as_dtype(of.element_type), dtype, writable=False) for of in types]
+    return plan(*(View(buffer, (), ()).reshape(*of.shape) for buffer, of in zip(buffers, types, strict=True)))
+
+
+def compute(name: str, plan: Plan, lhs: ir.Value, rhs: ir.Value, result: ir.Type) -> ir.Value:
+    work = outline(plan, lhs.type, rhs.type, result)
+    products = math.prod(result.shape) * work.depth
+    wanted = min(-(-products // _PRODUCTS_PER_ITEM) * (1 if work.rows.size > 4 else 8), _MOST_ITEMS)
+    shared = []
+    for loop in work.outer:
+        if wanted > 1:
+            shared.append(loop)
+            wanted = -(-wanted // loop.size)
+    rows, columns = _blocks(work, wanted)
+    counts = [-(-loop.size // block) for loop, block in ((work.rows, rows), (work.columns, columns))]
+    with Kernel(name, grid=[*(loop.size for loop in shared), *counts]) as k:
+        target = k.output(result.shape, result.element_type)
+        work = plan(k.input(lhs), k.input(rhs), target)
+        offsets = work.offsets
+        for loop, step in zip(shared, k.ids, strict=False):
+            offsets = nests.moved(offsets, loop, step)
+        a, b, c = (replace(view, offset=offset) for view, offset in zip(work[:3], offsets, strict=True))
+        spans = [
+            (i * n, i * n + n) if count > 1 else None
+            for i, n, count in zip(k.ids[-2:], (rows, columns), counts, strict=True)
+        ]
+        contraction.contract(
+            k, work._replace(a=a, b=b, c=c, outer=work.outer[len(shared) :]), _Panels(k), Share(*spans)
+        )
+    return target.tensor
+
+
+def _blocks(work: Contraction, items: int) -> tuple[int, int]:
+    """How many rows and columns a work item takes, so that there are about this many."""
+
+    def block(size: int, tile: int, parts: int, least: int = 1) -> int:
+        parts = max(min(parts, size // least), 1)
+        return -(-size // (parts * tile)) * tile
+
+    if work.is_dot_products:
+        if work.rows.size > work.columns.size:
+            return block(work.rows.size, DOTS_AT_ONCE, items), work.columns.size
+        return work.rows.size, block(work.columns.size, DOTS_AT_ONCE, items)
+    height, width = work.tile()
+    least = min(_NARROWEST_STREAM, work.columns.size // 2 + 1) if work.rows.size <= height else 1
+    columns = block(work.columns.size, width, items, least - (least > 1))
+    across = -(-work.columns.size // columns)
+    return block(work.rows.size, height, -(-items // across), _FEWEST_ROWS if across > 1 else 1), columns
+
+
+class _Panels:
+    """One panel is in use at a time, so all share the memory."""
+
+    def __init__(self, k: Kernel) -> None:
+        self._k = k
+        self._stack: View | None = None
+
+    def __call__(self, shape: Sequence[int], dtype: DType) -> View:
+        capacity = PANEL_BYTES * 8 // dtype.bits
+        if math.prod(shape) > capacity:
+            return self._k.scratch(shape, dtype)
+        self._stack = self._stack or self._k.on_stack([capacity], dtype)
+        return self._stack.reshape(*shape)
