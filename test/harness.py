@@ -36,7 +36,7 @@ def on_xla(program, *inputs):
     with jax.enable_x64(True):
         # JAX's options, with which a maximum propagates NaN.
         options = jax.extend.backend.get_compile_options(1, 1)
-        options.executable_build_options.debug_options.xla_cpu_enable_fast_min_max = False
+        options.env_option_overrides = [("xla_cpu_enable_fast_min_max", False)]
         executable = backend.compile_and_load(str(program), backend.devices()[:1], options)
         return [np.asarray(x) for x in executable.execute([jax.device_put(x) for x in inputs])]
 
