@@ -156,7 +156,9 @@ def rewrite_each(ops: Iterable[ir.Operation], rewrite: Callable[[ir.OpView], Rep
         except Exception as error:
             error.add_note(str(diagnose(op, "was being rewritten", "note")))
             raise
-        if replacement is not None:
+        if isinstance(replacement, ir.OpResultList) and replacement.owner.operation == op:
+            changed = True
+        elif replacement is not None:
             replace(op, [replacement] if isinstance(replacement, ir.Value) else list(replacement))
             changed = True
     if refusals:
@@ -222,7 +224,7 @@ def pattern(*ops: str, name: str | None = None) -> Callable[[Callable[..., Repla
 
 @dataclass(frozen=True)
 class Upstream(Pass):
-    """Runs passes of MLIR or StableHLO, given as in a pass pipeline: `"inline,func.func(cse)"`."""
+    """Runs passes of MLIR or StableHLO, given as in a pass pipeline: `"symbol-dce,func.func(cse)"`."""
 
     pipeline: str
     only_with: tuple[str, ...] = ()

@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from jaxlib.mlir import ir, passmanager
-from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo, _sdy
-from jaxlib.mlir.dialects import stablehlo
+from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo
+from jaxlib.mlir.dialects import sdy, stablehlo
 
 from irkit.errors import Diagnostic, IrkitError, Position, shorten
 
 if TYPE_CHECKING:
-    from jaxlib.mlir.dialects import arith, chlo, func, math, memref, mhlo, scf, sdy, vector
+    from jaxlib.mlir.dialects import arith, chlo, func, math, memref, mhlo, scf, vector
 
 __all__ = [
     "arith", "chlo", "func", "ir", "math", "memref", "mhlo", "passmanager", "scf", "sdy", "stablehlo", "vector",
@@ -52,7 +52,7 @@ def new_context() -> ir.Context:
         stablehlo.register_dialect,
         _chlo.register_dialect,
         _mlirHlo.register_mhlo_dialect,
-        _sdy.register_dialect,
+        sdy.register_dialect,
     ):
         register(context)
     context.allow_unregistered_dialects = True

@@ -229,7 +229,7 @@ def generate(seed, steps=12):
 
 def check(seed, target="cpu", disable=()):
     program, arguments = generate(seed)
-    assert_matches_xla(program, *arguments, target=target, ulps=0, disable=disable)
+    assert_matches_xla(program, *arguments, target=target, ulps=0, disable=disable, timeout=60)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from irkit.mlir import ir
 
 # The bindings cannot list the upstream passes. Any of them runs; these are the ones to list and to suggest.
 UPSTREAM_PASSES = (
-    "canonicalize", "chlo-legalize-to-stablehlo", "cse", "hlo-legalize-to-stablehlo", "inline",
+    "canonicalize", "chlo-legalize-to-stablehlo", "cse", "hlo-legalize-to-stablehlo",
     "stablehlo-canonicalize-dynamism", "stablehlo-compatibility-expander", "stablehlo-complex-math-expander",
     "stablehlo-legalize-composite-to-call", "stablehlo-legalize-deprecated-ops", "stablehlo-refine-arguments",
     "stablehlo-refine-shapes", "strip-debuginfo", "symbol-dce",

@@ -106,12 +106,14 @@ def test_a_script_needs_no_main_guard(tmp_path):
 
 
 def test_a_busy_worker_ends_with_a_killed_parent(tmp_path):
-    # The compiler waits for ever to read this pipe, which nobody writes.
-    os.mkfifo(pipe := tmp_path / "spec.mlir")
+    # The compiler waits for ever to write to this pipe, which nobody reads.
+    os.mkfifo(pipe := tmp_path / "statistics")
     (source := tmp_path / "in.mlir").write_text(adding(1))
-    flag = f"--iree-preprocessing-transform-spec-filename={pipe}"
-    with subprocess.Popen([BIN / "irkit-compile", source, flag, "-o", tmp_path / "out"]) as parent, pipe.open("w"):
-        assert workers(parent.pid)
+    flags = ["--iree-scheduling-dump-statistics-format=json", f"--iree-scheduling-dump-statistics-file={pipe}"]
+    with subprocess.Popen([BIN / "irkit-compile", source, *flags, "-o", tmp_path / "out"]) as parent:
+        assert eventually(lambda: workers(parent.pid))
+        with pytest.raises(subprocess.TimeoutExpired):
+            parent.wait(3)
         parent.kill()
         parent.wait()
         assert eventually(lambda: not workers(parent.pid))

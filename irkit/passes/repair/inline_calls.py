@@ -7,10 +7,12 @@ Instead: the callee's body, in which the other repairs then find the constants a
 
 from __future__ import annotations
 
+import graphlib
 from dataclasses import dataclass
 
 from irkit import mlir
-from irkit.core import Pass, Survey
+from irkit.core import Pass, Survey, diagnose, inline_block, replace
+from irkit.errors import IrkitError
 from irkit.mlir import ir
 
 
@@ -28,4 +30,19 @@ class InlineCalls(Pass):
 
 
 def inline(module: ir.Module) -> None:
-    mlir.run_passes(module, "func.func(stablehlo-legalize-composite-to-call),inline{default-pipeline=},symbol-dce")
+    """jaxlib's build of upstream's inliner leaves every `func.call` where it is."""
+    mlir.run_passes(module, "func.func(stablehlo-legalize-composite-to-call),symbol-dce")
+    bodies = {mlir.symbol_name(f): f.operation for f in mlir.functions(module) if len(f.regions[0].blocks) == 1}
+    calls = {name: mlir.walk(function, "func.call") for name, function in bodies.items()}
+    callees = {name: {call.attributes["callee"].value for call in each} & bodies.keys() for name, each in calls.items()}
+    try:
+        order = list(graphlib.TopologicalSorter(callees).static_order())
+    except graphlib.CycleError as error:
+        raise IrkitError(diagnose(bodies[error.args[1][0]], "is recursive, and so cannot be inlined")) from None
+    for call in (call for name in order for call in calls[name]):
+        if (callee := bodies.get(call.attributes["callee"].value)) is not None:
+            copy = callee.clone(ip=False).operation
+            with ir.InsertionPoint(call):
+                replace(call, inline_block(copy.regions[0].blocks[0], list(call.operands)))
+            copy.erase()
+    mlir.run_passes(module, "symbol-dce")

@@ -147,8 +147,10 @@ class _Run:
                     user.move_before(last)
                     clear_users(user.result)
 
-        for output, result in zip(self.outputs, results, strict=True):
+        # The bindings hash an op by its operands, so the set is of no use once those change.
+        for output in self.outputs:
             clear_users(output)
+        for output, result in zip(self.outputs, results, strict=True):
             output.replace_all_uses_with(result)
         for op in reversed(self._working):
             _erase(op)
