@@ -6,9 +6,10 @@ type lacks is followed by a rounding, built from ops that no compiler mistakes f
 
 from __future__ import annotations
 
+import functools
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -315,6 +316,16 @@ def _interface(module: ir.Module, ops: Iterable[ir.Operation]) -> set[ir.Operati
     return set(filter(is_interface, ops))
 
 
+def interpose(value: ir.Value, change: Callable[[ir.Value], ir.Value]) -> None:
+    """Gives `change(value)`, built right after the value, to all its users."""
+    if uses := [(use.owner, use.operand_number) for use in value.uses]:
+        is_result = isinstance(value, ir.OpResult)
+        with ir.InsertionPoint.after(value.owner) if is_result else ir.InsertionPoint.at_block_begin(value.owner):
+            changed = change(value)
+        for user, position in uses:
+            user.operands[position] = changed
+
+
 def _keep_stored(
     op: ir.Operation, taken: list[ir.Type], given: list[ir.Type], narrow: Collection[str], storage: Storage
 ) -> None:
@@ -327,13 +338,8 @@ def _keep_stored(
                 op.operands[i] = storage.store(op.operands[i], type)
     for value, type in zip(_defined_by(op), given, strict=True):
         if is_narrow(type):
-            uses = [(use.owner, use.operand_number) for use in value.uses]
             value.set_type(storage.stored(type))
-            is_result = isinstance(value, ir.OpResult)
-            with ir.InsertionPoint.after(op) if is_result else ir.InsertionPoint.at_block_begin(value.owner):
-                carried = storage.load(value, type) if uses else value
-            for user, position in uses:
-                user.operands[position] = carried
+            interpose(value, functools.partial(storage.load, type=type))
     if op.name == "func.func":
         old = op.attributes["function_type"].value
         sides = ([storage.stored(t) if is_narrow(t) else t for t in side] for side in (old.inputs, old.results))

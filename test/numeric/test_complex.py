@@ -51,7 +51,9 @@ def test_functions_over_the_whole_range(bits):
         with np.errstate(all="ignore"):
             want = reference(*(v.astype(np.clongdouble) for v in inputs))
             finite = np.isfinite(want.astype(got.dtype))
-        assert_within(limit, got[finite], want[finite], [v[finite] for v in inputs], name)
+        # The smaller part of a result this small may be subnormal, and flushed.
+        usual = finite & (abs(want) > np.finfo(got.dtype).tiny / np.finfo(got.dtype).eps)
+        assert_within(limit, got[usual], want[usual], [v[usual] for v in inputs], name)
         assert not np.isfinite(got[~finite]).any()
 
 
@@ -113,6 +115,6 @@ def test_a_symbolic_size():
     assert_close(run_vmfb(vmfb, [normal(11)], want), want)
 
 
-def test_plain_iree_fails():
-    assert_stock_fails(jnp.tanh, normal(4) * 100)
+def test_plain_iree_fails(x64):
+    assert_stock_fails(jnp.tanh, normal(4, dtype=np.complex128))
     assert_stock_fails(jnp.real, normal(4), target="vmvx")

@@ -100,10 +100,11 @@ def test_packed_types_inside_a_program(target):
 
 @pytest.mark.parametrize("target", RUNNABLE_TARGETS)
 def test_packed_types_at_the_interface(target):
-    inputs = [(np.arange(21) % 8).astype(dtypes.BY_MLIR[name].numpy) for name in ("i4", "ui2", "f8E5M2", "f8E3M4")]
+    sizes = [("i4", 21), ("i4", 6), ("ui2", 12), ("f8E5M2", 21), ("f8E3M4", 21)]
+    inputs = [(np.arange(n) % 8 - 4).astype(dtypes.BY_MLIR[name].numpy) for name, n in sizes]
 
     def function(*xs):
-        return [x.reshape(3, 7).T for x in xs]
+        return [x.reshape(3, -1).T for x in xs]
 
     for got, want in zip(irkit.jit(function, target=target)(*inputs), function(*inputs), strict=True):
         assert np.asarray(got).dtype == want.dtype
@@ -160,7 +161,7 @@ FAULTS = {
     "reverse-unsigned": (lambda x: lax.cumsum(x[::-1], reverse=True), [integers("I", 5)]),
     "extend-unsigned": (unsigned_products, [integers("B", 3, 5)]),
     "trim-convolution": (
-        lambda x, k: (lax.conv(x, k, (2, 2), "VALID"), lax.conv(x[:, :0], k[:, :0], (1, 1), "VALID")),
+        lambda x, k: lax.conv(x, k, (2, 2), "VALID"),
         [integers("f", 1, 3, 8, 8), integers("f", 2, 3, 7, 7)],
     ),
     "saturate-convert": (lambda x: x.astype(np.int32), [np.float32([np.nan, np.inf, 3e9, -3e9])]),
@@ -192,6 +193,14 @@ def test_what_plain_iree_gets_wrong(repair):
 )
 def test_what_plain_iree_gets_wrong_on_other_targets(op, element, target):
     assert_stock_fails(program([op], element, [1021]), *operands(element, 1021), target=target)
+
+
+def test_products_with_no_terms():
+    def function(x):
+        return x.T @ x, lax.conv(x[None], x[None, :, 1:], (1,), "VALID")
+
+    assert_matches_xla(function, np.ones((0, 3), np.float32), target="vmvx")
+    assert_stock_fails(function, np.ones((0, 3), np.float32), target="vmvx")
 
 
 def test_a_flag_that_only_the_condition_reads():

@@ -80,7 +80,7 @@ def test_demotion_to_single_precision():
         ("power", "f32", -2, -np.inf),
         ("remainder", "f64", 7, 2),
         ("tanh", "f64", 1, 0),
-        ("chlo.sinh", "f64", 1, 0),
+        ("chlo.atan", "f64", 1, 0),
     ],
 )
 def test_plain_iree_fails(op, element, x, y):

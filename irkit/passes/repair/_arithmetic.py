@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from irkit.core import Pass
 from irkit.passes.demote_f64 import DemoteF64
 from irkit.passes.repair.accumulate_wide import AccumulateWide
-from irkit.passes.repair.add_bool import add_bool
+from irkit.passes.repair.add_bool import AddBool
 from irkit.passes.repair.compare_nan import CompareNan
+from irkit.passes.repair.empty_product import empty_product
 from irkit.passes.repair.expand_atan2 import ExpandAtan2
 from irkit.passes.repair.expand_batch_norm_grad import expand_batch_norm_grad
 from irkit.passes.repair.expand_cbrt import ExpandCbrt
@@ -24,14 +25,15 @@ from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
 from irkit.passes.repair.extend_unsigned import extend_unsigned
 from irkit.passes.repair.fence_loops import fence_loops
 from irkit.passes.repair.flatten_tuples import FlattenTuples
-from irkit.passes.repair.pack_bool import PackBool
 from irkit.passes.repair.promote_reduce import promote_reduce
 from irkit.passes.repair.reinterpret_bitcast import reinterpret_bitcast
 from irkit.passes.repair.reverse_unsigned import reverse_unsigned
 from irkit.passes.repair.saturate_convert import SaturateConvert
+from irkit.passes.repair.size_unsigned import size_unsigned
 from irkit.passes.repair.split_complex import SplitComplex
 from irkit.passes.repair.trim_convolution import trim_convolution
 from irkit.passes.repair.view_complex import view_complex
+from irkit.passes.repair.widen_bool import WidenBool
 from irkit.passes.repair.widen_types import WidenTypes
 from irkit.targets import Target
 
@@ -51,7 +53,9 @@ def before_indexing(targets: Sequence[Target]) -> list[Pass]:
         SplitComplex(),
         # Its kernels take the parts as they are.
         ExpandFft(targets=names),
+        empty_product(),
         trim_convolution(),
+        AddBool(),
         AccumulateWide(),
         # The conversions that later passes make are in range.
         SaturateConvert(),
@@ -76,13 +80,13 @@ def last(targets: Sequence[Target]) -> list[Pass]:
     """What must also hold for the ops that the other repairs make."""
     names = tuple(target.name for target in targets)
     return [
-        add_bool(),
         ExpandInteger(targets=names),
         ExpandConvert(targets=names),
         CompareNan(targets=names),
         reverse_unsigned(),
         reinterpret_bitcast(),
         view_complex(),
-        PackBool(targets=names),
+        WidenBool(targets=names),
+        size_unsigned(),
         fence_loops(),
     ]

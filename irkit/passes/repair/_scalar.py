@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from irkit import hlo
 from irkit.core import Pattern, Replacement, Survey, inline_block, rewrite_each
@@ -106,6 +107,12 @@ def as_type(value: ir.Value, wanted: ir.Type) -> ir.Value:
 class Expansion(Pattern):
     """A pattern that may add functions to the module."""
 
+    elements: ClassVar[tuple[str, ...]] = ()
+    """If there are any, only ops with a result of one of these element types are visited."""
+
+    def needed(self, survey: Survey) -> bool:
+        return super().needed(survey) and not (self.elements and survey.element_types.isdisjoint(self.elements))
+
     def expand(self, op: ir.OpView, library: Library) -> Replacement:
         """As `Pattern.rewrite`."""
         raise NotImplementedError
@@ -117,7 +124,11 @@ class Expansion(Pattern):
             new = self.expand(op, library)
             return as_type(new, op.results[0].type) if isinstance(new, ir.Value) else new
 
-        return rewrite_each(survey.ops(*self.ops), rewrite)
+        ops = survey.ops(*self.ops)
+        if self.elements:
+            types = {t for t in survey.types if str(getattr(t, "element_type", "")) in self.elements}
+            ops = [op for op in ops if op.result.type in types]
+        return rewrite_each(ops, rewrite)
 
 
 def expand_float(op: ir.OpView, library: Library, formula: Formula) -> Replacement:

@@ -1,18 +1,31 @@
 """Sums of truth values.
 
-Form: `add` on `i1`.
-IREE: adds modulo two, so that true plus true is false.
-Instead: `or`, as specified.
+Form: `add`, a matrix product or a convolution on `i1`.
+IREE: adds modulo two, so that true plus true is false; rejects the products on VMVX.
+Instead: `or`, as specified, and for a product whether the count of true terms is above zero.
 """
 
 from __future__ import annotations
 
-from irkit.core import Replacement, pattern
+from dataclasses import dataclass
+
+from irkit import hlo
+from irkit.core import Replacement
 from irkit.mlir import ir, stablehlo
+from irkit.passes.repair._retype import rebuilt, retyped
+from irkit.passes.repair._scalar import Expansion, Library
 
 
-@pattern("stablehlo.add")
-def add_bool(op: ir.OpView) -> Replacement:
+@dataclass(frozen=True)
+class AddBool(Expansion):
     """Adds truth values with `or`."""
-    element = op.result.type.element_type
-    return stablehlo.or_(*op.operands) if isinstance(element, ir.IntegerType) and element.width == 1 else None
+
+    name = "add-bool"
+    ops = tuple(f"stablehlo.{name}" for name in ("add", "dot", "dot_general", "convolution"))
+    elements = ("i1",)
+
+    def expand(self, op: ir.OpView, library: Library) -> Replacement:
+        if op.operation.name == "stablehlo.add":
+            return stablehlo.or_(*op.operands)
+        operands = [hlo.convert(operand, "f32") for operand in op.operands]
+        return hlo.compare("NE", rebuilt(op, operands, [retyped(op.result.type, {"i1": "f32"})]).result, 0)

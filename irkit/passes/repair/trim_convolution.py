@@ -1,8 +1,8 @@
-"""Convolutions with one window or none.
+"""Convolutions with one window.
 
-Form: a `convolution` whose stride leaves input unused after a single window, or that has an empty operand.
-IREE: rejects the first, and reads an undefined tensor in the second.
-Instead: the unused input is cut off by the padding; with no terms, the result is zero.
+Form: a `convolution` whose stride leaves input unused after a single window.
+IREE: rejects it.
+Instead: the unused input is cut off by the padding.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ def trim_convolution(op: ir.OpView) -> Replacement:
         return None
     image, kernel, result = (value.type.shape for value in (*op.operands, op.result))
     if 0 in (*image, *kernel):
-        return hlo.full(result, 0, op.result.type.element_type)
+        return None
     axes, rank = stablehlo.ConvDimensionNumbers(op.dimension_numbers), len(result) - 2
     padding = np.reshape(mlir.integers(op, "padding", [0, 0] * rank), (rank, 2))
     spacings, dilations = (mlir.integers(op, name, [1] * rank) for name in ("lhs_dilation", "rhs_dilation"))

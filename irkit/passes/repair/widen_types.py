@@ -7,9 +7,10 @@ Instead: a wider type, rounded after each op as the narrow one would be. Argumen
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from irkit import hlo, mlir, narrow_types
+from irkit import dtypes, hlo, mlir, narrow_types
 from irkit.core import Pass, Replacement, Survey, rewrite_each
 from irkit.mlir import ir, stablehlo
 from irkit.passes.repair._traits import SPIRV, any_of
@@ -55,9 +56,12 @@ class _Storage:
     """The fewest bits that the targets can load and store."""
 
     def stored(self, type: ir.Type) -> ir.Type:
-        if isinstance(type.element_type, ir.FloatType) and str(type.element_type) not in _NAMED_FLOATS:
-            return ir.RankedTensorType.get(type.shape, hlo.element_type("i8"))
-        return type
+        element = dtypes.BY_MLIR[str(type.element_type)]
+        # IREE cannot size a tensor that may end inside a byte.
+        fills_bytes = math.prod(n for n in type.shape if n >= 0) * element.bits % 8 == 0
+        if element.mlir in _NAMED_FLOATS or (element.kind != "float" and fills_bytes):
+            return type
+        return ir.RankedTensorType.get(type.shape, hlo.element_type("ui8" if element.kind == "unsigned" else "i8"))
 
     def load(self, stored: ir.Value, type: ir.Type) -> ir.Value:
         from irkit.passes.repair._packing import unpack
@@ -67,5 +71,6 @@ class _Storage:
     def store(self, carried: ir.Value, type: ir.Type) -> ir.Value:
         from irkit.passes.repair._packing import pack
 
-        bits = narrow_types.to_bits(carried, str(type.element_type))
-        return pack(bits, self.stored(type).element_type, self.word)
+        stored = self.stored(type).element_type
+        encoded = type.element_type if isinstance(type.element_type, ir.FloatType) else stored
+        return pack(narrow_types.to_bits(carried, str(encoded)), stored, self.word)
