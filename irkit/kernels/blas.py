@@ -24,11 +24,14 @@ def panels(k: Kernel, size: Index, *, backwards: bool = False) -> Iterator[tuple
         yield panel * PANEL, minimum(panel * PANEL + PANEL, size)
 
 
+def padded(length: Index) -> Index:
+    """The room for a row. Long ones get more than they need, so that those of a power of two share no cache set."""
+    return length if is_small(length) or not isinstance(length, int) else (ceil_div(length, 16) | 1) * 16
+
+
 def workspace(k: Kernel, rows: Index, columns: Index, like: View) -> View:
-    """A scratch matrix. Long rows are padded, so that those of a power of two do not share a cache set."""
-    if is_small(columns) or not isinstance(columns, int):
-        return k.scratch([rows, columns], like.dtype)
-    return k.scratch([rows, (ceil_div(columns, 16) | 1) * 16], like.dtype)[:, :columns]
+    """A scratch matrix."""
+    return k.scratch([rows, padded(columns)], like.dtype)[:, :columns]
 
 
 def scale(k: Kernel, x: View, factor: Operand) -> None:
@@ -108,10 +111,14 @@ def transpose(k: Kernel, target: View, source: View, *, conjugate: bool = False)
 
 
 def substitute(k: Kernel, a: View, x: View, *, lower: bool, unit_diagonal: bool, conjugate: bool = False) -> None:
-    """Overwrites `x` with the solution of `a @ solution = x`, row by row, for a triangular `a`."""
+    """Overwrites `x` with the solution of `a @ solution = x`, for a triangular `a`."""
     n = a.shape[0]
-    for i in k.range(n) if lower else k.reversed(n):
-        known = slice(0, i) if lower else slice(i + 1, n)
-        multiply(k, x[i], a[i, known], x[known], subtract=True, conjugate=conjugate)
-        if not unit_diagonal:
-            divide(k, x[i], a[i, i].conj() if conjugate else a[i, i])
+    for start, stop in panels(k, n, backwards=not lower):
+        if not is_small(n):
+            known = slice(0, start) if lower else slice(stop, n)
+            multiply(k, x[start:stop], a[start:stop, known], x[known], subtract=True, conjugate=conjugate)
+        for i in k.range(start, stop) if lower else k.reversed(start, stop):
+            known = slice(start, i) if lower else slice(i + 1, stop)
+            multiply(k, x[i], a[i, known], x[known], subtract=True, conjugate=conjugate)
+            if not unit_diagonal:
+                divide(k, x[i], a[i, i].conj() if conjugate else a[i, i])

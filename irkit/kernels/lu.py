@@ -2,37 +2,96 @@
 
 from __future__ import annotations
 
-from irkit.kernels import blas, lockstep
+from irkit.kernels import blas, lockstep, stages
 from irkit.kernels.builder import INDEX, Extent, Kernel, Scalar, View, abs1, dim, dims, minimum, select
 from irkit.mlir import ir
+
+_ROWS_AT_ONCE = 32
 
 
 def getrf(a: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
     """Returns L and U in one matrix, the row swaps, and `info`: the first zero pivot. Both count from 1."""
     m, n = dim(a, -2), dim(a, -1)
     steps = minimum(m, n)
+    if isinstance(m, int) and isinstance(n, int) and m >= n and (blocks := stages.cut(n)):
+        return _in_stages(a, *blocks)
     with lockstep.kernel_for("getrf", a) as k:
         source = k.input(a)
         lu, pivots, info = k.output([m, n], source.dtype), k.output([steps], "i32"), k.output([], "i32")
         k.copy(lu, source)
-        singular = k.var(0, "i32")
-        for start, stop in blas.panels(k, steps):
-            end = n if blas.is_small(steps) else stop
-            for j in k.range(start, stop):
-                pivots[j] = _swap_largest_up(k, lu, j) + 1
-                pivot = lu[j, j]
-                with k.if_((pivot == 0) & (singular == 0)):
-                    singular.set(j + 1)
-                divisor = select(pivot == 0, 1, pivot)
-                for i in k.range(j + 1, m):
-                    lu[i, j] = multiplier = lu[i, j] / divisor
-                    blas.subtract_multiple(k, lu[i, j + 1 : end], multiplier, lu[j, j + 1 : end])
-            if not blas.is_small(steps):
-                panel = slice(start, stop)
-                blas.substitute(k, lu[panel, panel], lu[panel, stop:], lower=True, unit_diagonal=True)
-                blas.multiply(k, lu[stop:, stop:], lu[stop:, panel], lu[panel, stop:], subtract=True)
-        info[()] = singular
+        info[()] = _factor(k, lu, pivots)
     return lu.tensor, pivots.tensor, info.tensor
+
+
+def _in_stages(a: ir.Value, count: int, width: int) -> tuple[ir.Value, ir.Value, ir.Value]:
+    """Each block of columns is stored as a matrix of its own."""
+    *batch, m, n = dims(a)
+
+    def columns(block: Scalar) -> slice:
+        return slice(block * width, minimum(block * width + width, n))
+
+    def stage(number: Scalar, work: ir.Value, swaps: ir.Value, status: ir.Value) -> list[ir.Value]:
+        with Kernel("getrf_stage", batch, [count]) as k:
+            blocks, pivots, info, block = k.in_place(work), k.in_place(swaps), k.in_place(status), number.astype(INDEX)
+            mine = (block + k.ids[0]) % count
+            x, done, start = blocks[mine], columns(block - 1), block * width
+            with k.if_((block > 0) & (mine != block - 1)):
+                for i in k.range(done.start, done.stop):
+                    k.swap(x[i], x[pivots[i].astype(INDEX) - 1])
+            with k.if_((block > 0) & (mine >= block)):
+                _eliminate(k, blocks[block - 1, done.start :], x[done.start :])
+            with k.if_(mine == block):
+                found = pivots[columns(block)]
+                singular = _factor(k, x[start:, : found.shape[0]], found)
+                for at in k.each(found):
+                    found[at] += start.astype("i32")
+                with k.if_((info[()] == 0) & (singular != 0)):
+                    info[()] = start + singular
+        return [blocks.tensor, pivots.tensor, info.tensor]
+
+    with Kernel("getrf_load", batch, [count]) as k:
+        source = k.input(a)[:, columns(k.ids[0])]
+        blocks, pivots, info = k.output([count, m, width], source.dtype), k.output([n], "i32"), k.output([], "i32")
+        k.copy(blocks[k.ids[0], :, : source.shape[1]], source)
+        k.fill(blocks[k.ids[0], :, source.shape[1] :], 0)
+        with k.if_(k.ids[0] == 0):
+            info[()] = 0
+    # One more stage takes the last block's swaps to the others.
+    work, swaps, status = stages.repeat(count + 1, stage, blocks.tensor, pivots.tensor, info.tensor)
+    with Kernel("getrf_store", batch, [count]) as k:
+        blocks = k.input(work)
+        lu = k.output([m, n], blocks.dtype)
+        k.copy(lu[:, columns(k.ids[0])], blocks[k.ids[0]])
+    return lu.tensor, swaps, status
+
+
+def _factor(k: Kernel, lu: View, pivots: View) -> Scalar:
+    (m, n), (steps,) = lu.shape, pivots.shape
+    singular = k.var(0, "i32")
+    for start, stop in blas.panels(k, steps):
+        end = n if blas.is_small(steps) else stop
+        for j in k.range(start, stop):
+            pivots[j] = _swap_largest_up(k, lu, j) + 1
+            pivot = lu[j, j]
+            with k.if_((pivot == 0) & (singular == 0)):
+                singular.set(j + 1)
+            divisor = select(pivot == 0, 1, pivot)
+            for i in k.range(j + 1, m):
+                lu[i, j] = multiplier = lu[i, j] / divisor
+                blas.subtract_multiple(k, lu[i, j + 1 : end], multiplier, lu[j, j + 1 : end])
+        if not blas.is_small(steps):
+            _eliminate(k, lu[start:, start:stop], lu[start:, stop:])
+    return singular.get()
+
+
+def _eliminate(k: Kernel, factored: View, x: View) -> None:
+    """Applies the elimination of some factored columns to others."""
+    width = factored.shape[1]
+    blas.substitute(k, factored[:width], x[:width], lower=True, unit_diagonal=True)
+    # So few rows of the factor stay in the nearest cache while the product goes along them.
+    for first in k.range(width, x.shape[0], _ROWS_AT_ONCE):
+        rows = slice(first, minimum(first + _ROWS_AT_ONCE, x.shape[0]))
+        blas.multiply(k, x[rows], factored[rows], x[:width], subtract=True)
 
 
 def _swap_largest_up(k: Kernel, a: View, j: Scalar) -> Scalar:

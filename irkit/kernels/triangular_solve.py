@@ -27,17 +27,18 @@ def trsm(
         if (transpose != "N") == left:
             t, lower = t.T, not lower
         mine = slice(None) if is_one_share else slice(k.ids[0] * share, minimum((k.ids[0] + 1) * share, systems))
-        if left:
-            x = result[:, mine]
-            k.copy(x, source[:, mine])
+        if left and is_one_share:
+            x = result
+            k.copy(x, source)
         else:
-            x = k.scratch([n, width], source.dtype)[:, : source[mine].shape[0]]
-            blas.transpose(k, x, source[mine])
-        for start, stop in blas.panels(k, n, backwards=not lower):
-            panel, known = slice(start, stop), slice(0, start) if lower else slice(stop, n)
-            if not blas.is_small(n):
-                blas.multiply(k, x[panel], t[panel, known], x[known], subtract=True, conjugate=conjugate)
-            blas.substitute(k, t[panel, panel], x[panel], lower=lower, unit_diagonal=unit_diagonal, conjugate=conjugate)
+            x = k.scratch([n, width], source.dtype)[:, : (source.T if left else source)[mine].shape[0]]
+            if left:
+                k.copy(x, source[:, mine])
+            else:
+                blas.transpose(k, x, source[mine])
+        blas.substitute(k, t, x, lower=lower, unit_diagonal=unit_diagonal, conjugate=conjugate)
         if not left:
             blas.transpose(k, result[mine], x)
+        elif not is_one_share:
+            k.copy(result[:, mine], x)
     return result.tensor
