@@ -81,6 +81,21 @@ def multiply(k: Kernel, c: View, a: View, b: View, *, subtract: bool = False, co
             update([c[i]], [a[i]], j)
 
 
+def _turned(rows: list[Scalar]) -> list[Scalar]:
+    """The columns of a square of 1, 2, 4 or 8 vectors. Shuffles within four lanes are the cheap ones."""
+    size, group = len(rows), min(len(rows), 4)
+    half = group // 2
+    starts = range(0, size, group)
+    masks = [[g + h + i + side for g in starts for i in range(half) for side in (0, size)] for h in (0, half)]
+    # Each perfect shuffle rotates the bits of an element's position in its group by one.
+    for _ in range(group.bit_length() - 1):
+        rows = [rows[g + i].shuffle(mask, rows[g + i + half]) for g in starts for i in range(half) for mask in masks]
+    if size == group:
+        return rows
+    corners = [[g + i + side for side in (0, size) for i in range(group)] for g in starts]
+    return [rows[i].shuffle(mask, rows[i + group]) for mask in corners for i in range(group)]
+
+
 def transpose(k: Kernel, target: View, source: View, *, conjugate: bool = False) -> None:
     """`target = source.T`, in square tiles that turn in registers. The last tile of a side overlaps the one before."""
     rows, columns = target.shape
@@ -89,16 +104,11 @@ def transpose(k: Kernel, target: View, source: View, *, conjugate: bool = False)
         tile //= 2
 
     def in_tiles(tile: int) -> None:
-        halves = [[i + side for i in range(h, h + tile // 2) for side in (0, tile)] for h in (0, tile // 2)]
         for column in k.range(0, columns, tile):
             for row in k.range(0, rows, tile):
                 i, j = (row, column) if tile == 1 else (minimum(row, rows - tile), minimum(column, columns - tile))
                 vectors = [source[j + r, Lanes(i, tile) if tile > 1 else i] for r in range(tile)]
-                # Each perfect shuffle rotates the bits of an element's position by one.
-                for _ in range(tile.bit_length() - 1):
-                    pairs = zip(vectors[: tile // 2], vectors[tile // 2 :], strict=True)
-                    vectors = [x.shuffle(half, y) for x, y in pairs for half in halves]
-                for r, vector in enumerate(vectors):
+                for r, vector in enumerate(_turned(vectors)):
                     target[i + r, Lanes(j, tile) if tile > 1 else j] = vector.conj() if conjugate else vector
 
     if tile == 1 or (isinstance(rows, int) and isinstance(columns, int)):

@@ -93,7 +93,8 @@ class Lockstep(Kernel):
 
     def __init__(self, name: str, matrices: ir.Value) -> None:
         *self._batch, m, n = dims(matrices)
-        self.lanes = machine().lanes(real_dtype(hlo.dtype(matrices)))
+        # Most steps wait for the one before, so a second vector beside the first is almost free.
+        self.lanes = 2 * machine().lanes(real_dtype(hlo.dtype(matrices)))
         self._count = product(self._batch)
         self._share = self.lanes * ceil_div(_ELEMENTS_PER_ITEM, m * n * self.lanes)
         self._masks: list[Scalar] = []

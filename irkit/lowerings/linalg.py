@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from irkit.lowerings import cpu, gpu, xla
+from irkit import hlo
+from irkit.core import replace
+from irkit.lowerings import cpu, gpu, tensors, xla
 from irkit.lowerings.decode import translate
 from irkit.lowerings.encode import encode
 from irkit.lowerings.forms import Perform
@@ -14,7 +16,7 @@ from irkit.lowerings.portable import PORTABLE
 from irkit.lowerings.site import Site
 from irkit.lowerings.spelling import Spelling
 from irkit.lowerings.to_kernels import KERNELS, run_kernel
-from irkit.mlir import ir
+from irkit.mlir import ir, stablehlo
 
 LEGACY_CPU = "legacy cpu"
 
@@ -64,4 +66,19 @@ def lower(site: Site, to: str | None = None) -> list[ir.Value] | None:
     gpus_own = spelling.target == xla.TRIANGULAR_SOLVE.target and site.to in gpu.PREFIXES
     if site.to == _home(spelling) or gpus_own:
         return None
-    return translate(site, spelling, performer(site))
+    values = translate(site, spelling, performer(site))
+    if site.to == "iree" and spelling.operation == "getrf" and len(site.op.results) > 2 and "info" in spelling.results:
+        _fold_argument_checks(site.op.results[2])
+    return values
+
+
+def _fold_argument_checks(info: ir.Value) -> None:
+    """JAX masks the whole LU factor if `info` is negative, which is how LAPACK, but no kernel, rejects an argument."""
+    for user in [use.owner.opview for use in info.uses]:
+        is_check = isinstance(user, stablehlo.CompareOp) and user.lhs == info and tensors.integer(user.rhs) == 0
+        if (
+            is_check
+            and info.type.has_static_shape
+            and stablehlo.ComparisonDirectionAttr(user.comparison_direction).value == "GE"
+        ):
+            replace(user, [hlo.full(user.result.type.shape, True, "i1")])

@@ -14,6 +14,7 @@ from irkit.core import Replacement
 from irkit.lowerings import linalg
 from irkit.lowerings.operations import Operation
 from irkit.lowerings.site import Site, target_of
+from irkit.lowerings.tensors import integer, producer
 from irkit.mlir import ir, stablehlo
 
 # A term is a constant, one of these names, or a tuple of an operation and terms. None is anything else.
@@ -28,23 +29,12 @@ def is_getrf(op: ir.Operation | ir.OpView) -> bool:
     return target_of(op) in _GETRF
 
 
-def _producer(value: ir.Value) -> ir.OpView | None:
-    return value.owner.opview if isinstance(value, ir.OpResult) else None
-
-
-def _constant(value: ir.Value) -> int | None:
-    if isinstance(op := _producer(value), stablehlo.BroadcastInDimOp):
-        return _constant(op.operand)
-    array = hlo.constant_value(value)
-    return int(array.flat[0]) if array is not None and array.size == 1 and array.dtype.kind == "i" else None
-
-
 def _factorization(value: ir.Value) -> ir.OpView | None:
     """The call of which `value` is the pivots, counted from 0. They are then known to be in range."""
-    op = _producer(value)
-    if not isinstance(op, stablehlo.SubtractOp) or _constant(op.rhs) != 1:
+    op = producer(value)
+    if not isinstance(op, stablehlo.SubtractOp) or integer(op.rhs) != 1:
         return None
-    call = _producer(op.lhs)
+    call = producer(op.lhs)
     return call if call is not None and is_getrf(call) and op.lhs.result_number == 1 else None
 
 
@@ -65,7 +55,7 @@ def _term(op: ir.OpView, terms: Sequence[Hashable]) -> Hashable:
     result = op.results[0]
     match op.operation.name.removeprefix("stablehlo."), terms:
         case "constant", _:
-            return _constant(result)
+            return integer(result)
         case _, [x] if x in (_ORDER, _PIVOTS) or (isinstance(x, tuple) and x[0] == "set"):
             # The cases below take an array's last axis for its rows, so an array may not change its shape.
             return None
@@ -117,7 +107,7 @@ def _evaluate(
     *ops, terminator = block.operations
 
     def operands(op: ir.OpView) -> list[Hashable]:
-        return [terms[value] if value in terms else _constant(value) for value in op.operands]
+        return [terms[value] if value in terms else integer(value) for value in op.operands]
 
     for op in ops:
         if not all(
@@ -140,7 +130,7 @@ def lower(loop: ir.OpView, to: str) -> Replacement:
     """The replacement of a `stablehlo.while`, or None if it is another loop."""
     starts = list(loop.operands)
     used = [index for index, result in enumerate(loop.results) if any(True for _ in result.uses)]
-    if len(used) != 1 or not isinstance(iota := _producer(order := starts[used[0]]), stablehlo.IotaOp):
+    if len(used) != 1 or not isinstance(iota := producer(order := starts[used[0]]), stablehlo.IotaOp):
         return None
     inputs = [*starts, *(x for op in loop.body.blocks[0].operations for x in op.operands)]
     pivots = next(filter(_factorization, inputs), None)
@@ -174,4 +164,4 @@ def lower(loop: ir.OpView, to: str) -> Replacement:
 
 
 def _is_zero_scalar(value: ir.Value) -> bool:
-    return str(value.type) in ("tensor<i32>", "tensor<i64>") and _constant(value) == 0
+    return str(value.type) in ("tensor<i32>", "tensor<i64>") and integer(value) == 0

@@ -39,11 +39,23 @@ class Extent:
         return self._combine(other, max, stablehlo.maximum)
 
 
+def producer(value: ir.Value) -> ir.OpView | None:
+    return value.owner.opview if isinstance(value, ir.OpResult) else None
+
+
+def integer(value: ir.Value) -> int | None:
+    """The one signed integer that a constant, or the broadcast of a constant, holds."""
+    if isinstance(op := producer(value), stablehlo.BroadcastInDimOp):
+        return integer(op.operand)
+    array = hlo.constant_value(value)
+    return int(array.flat[0]) if array is not None and array.size == 1 and array.dtype.kind == "i" else None
+
+
 def elements(value: ir.Value) -> list[Size]:
     """The elements of a small integer tensor in row-major order, seen through the ops by which JAX packs them."""
     if (known := hlo.constant_value(value)) is not None:
         return [int(n) for n in known.flat]
-    op = value.owner.opview if isinstance(value, ir.OpResult) else None
+    op = producer(value)
     is_packing = isinstance(op, stablehlo.ReshapeOp) or (
         isinstance(op, stablehlo.ConcatenateOp) and not op.dimension.value
     )

@@ -108,6 +108,22 @@ def test_static_sizes(name, dtype, m, n):
     assert_as_accurate_as_lapack(name, run, hard_matrices(name, m, n, dtype, 2))
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "m", "n"),
+    [
+        ("potrf_lower", "float32", 330, 330),
+        ("getrf", "float32", 350, 323),
+        pytest.param("potrf_upper", "complex128", 384, 384, marks=slow),
+        pytest.param("getrf", "complex64", 1100, 1100, marks=slow),
+    ],
+)
+def test_large_matrices_in_stages(name, dtype, m, n):
+    run = Compiled({name: (PROBLEMS[name].kernel, PROBLEMS[name].types(None, m, n, dtype))}, driver="local-task")[name]
+    assert_as_accurate_as_lapack(name, run, hard_matrices(name, m, n, dtype, 3, ["random", "singular", "tiny"]))
+    if name.startswith("potrf"):
+        assert run(np.diag(np.where(np.arange(m) >= 200, -1, 1))[None].astype(dtype))[1] == [201]
+
+
 @pytest.mark.parametrize("n", [None, 6])
 def test_info_names_the_first_minor_that_is_not_positive(n):
     order = n or 40
@@ -123,7 +139,7 @@ def test_the_code_does_not_grow_with_the_matrix():
         }
         return str(build(functions)).count("\n")
 
-    assert length(320) == length(64 * 3)
+    assert length(128) == length(256) and length(1024) == length(4096)
 
 
 def _kinds_and_types():
