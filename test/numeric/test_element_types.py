@@ -211,7 +211,7 @@ def test_loops_that_plain_iree_cannot_schedule(x64):
     inputs = [np.uint32([1, 2]), np.array([0.5, 2, 7])]
     assert_matches_xla(jax.random.gamma, *inputs, target="vmvx", ulps=1000)
     with pytest.raises(irkit.IrkitError):
-        irkit.compile(lower(jax.random.gamma, *inputs), "vmvx", disable=["fence-loops"])
+        irkit.compile(lower(jax.random.gamma, *inputs), "vmvx", disable=["host-control-flow"])
 
 
 def test_a_reduction_in_a_wider_type():

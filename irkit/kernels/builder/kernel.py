@@ -161,7 +161,7 @@ class Kernel(Control):
         is_ours = isinstance(tensor, ir.OpResult) and tensor.owner.operation.name == "flow.dispatch"
         if copy and not is_ours:
             with self._on_host():
-                tensor = _copied(tensor)
+                tensor = copied(tensor)
         return self._operand(tensor, whole, writable=True)
 
     def output(self, shape: Sequence[Extent], dtype: DTypeLike, *, whole: bool = False) -> View:
@@ -324,7 +324,7 @@ def _empty(shape: Sequence[Index], dtype: DType) -> ir.Value:
     return hlo.full(sizes, 0, dtype.mlir)
 
 
-def _copied(tensor: ir.Value) -> ir.Value:
+def copied(tensor: ir.Value) -> ir.Value:
     """A copy that IREE cannot see through, as it does through `flow.tensor.clone`."""
     shape = dims(tensor)
     length = product(shape)

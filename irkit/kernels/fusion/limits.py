@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from irkit import dtypes
+from irkit import dtypes, mlir
 from irkit.kernels import contraction, elementwise
 from irkit.kernels.fusion import dispatch
 from irkit.kernels.fusion.program import has_rule
@@ -15,13 +15,23 @@ MOST_ELEMENTS = 1 << 16
 MOST_PRODUCTS = 1 << 21
 _MOST_KERNEL_ELEMENTS = 1 << 13
 
-FREE = frozenset({"stablehlo.constant", "stablehlo.iota", "stablehlo.broadcast_in_dim", "arith.constant"})
-"""These take no memory and no time in a kernel, whatever their size."""
+_FREE = frozenset({"stablehlo.constant", "stablehlo.iota", "stablehlo.broadcast_in_dim", "arith.constant"})
 CONTROL = frozenset({"stablehlo.while", "stablehlo.case", "stablehlo.if"})
 _VIEWS = frozenset({"stablehlo.reshape", "stablehlo.transpose", "stablehlo.optimization_barrier"})
 _ELEMENTS = frozenset(
     dtype.mlir for dtype in dtypes.DTYPES if dtype.bits >= (16 if dtype.kind == "float" else 8) or dtype.kind == "bool"
 )
+
+
+def is_free(op: ir.Operation) -> bool:
+    """Whether the op takes no memory and no time in a kernel, whatever its size. A loop's counter is one."""
+    if (
+        op.name == "stablehlo.add"
+        and not op.result.type.rank
+        and isinstance(op.result.type.element_type, ir.IntegerType)
+    ):
+        return not isinstance(op.operands[0], ir.OpResult) and bool(mlir.producer(op.operands[1], "stablehlo.constant"))
+    return op.name in _FREE
 
 
 def is_plain(value: ir.Value) -> bool:
@@ -40,7 +50,7 @@ def is_small(op: ir.Operation, *, in_loop: bool = False) -> bool:
     operands = list(op.operands)[op.name == "flow.dispatch" :]
     if not has_rule(op) or not all(map(is_plain, (*operands, *op.results))):
         return False
-    if op.name in FREE:
+    if op.name in _FREE:
         return op.name != "stablehlo.iota" or str(op.result.type.element_type) != "i1"
     if op.name in CONTROL:
         in_loop |= op.name == "stablehlo.while"

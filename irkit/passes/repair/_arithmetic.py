@@ -23,7 +23,6 @@ from irkit.passes.repair.expand_remainder import ExpandRemainder
 from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
 from irkit.passes.repair.extend_unsigned import extend_unsigned
-from irkit.passes.repair.fence_loops import fence_loops
 from irkit.passes.repair.flatten_tuples import FlattenTuples
 from irkit.passes.repair.promote_reduce import promote_reduce
 from irkit.passes.repair.reinterpret_bitcast import reinterpret_bitcast
@@ -88,5 +87,4 @@ def last(targets: Sequence[Target]) -> list[Pass]:
         view_complex(),
         WidenBool(targets=names),
         size_unsigned(),
-        fence_loops(),
     ]

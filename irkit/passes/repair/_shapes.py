@@ -12,7 +12,6 @@ from irkit.passes.repair.dynamic_dot import dynamic_dot
 from irkit.passes.repair.dynamic_gather import dynamic_gather
 from irkit.passes.repair.dynamic_pad import dynamic_pad
 from irkit.passes.repair.dynamic_reshape import dynamic_reshape
-from irkit.passes.repair.dynamic_update import dynamic_update
 from irkit.passes.repair.shape_assertion import shape_assertion
 from irkit.targets import Target
 
@@ -28,7 +27,6 @@ def repairs(targets: Sequence[Target]) -> list[Pass]:
         dynamic_pad(),
         dynamic_dot(),
         dynamic_gather(),
-        dynamic_update(),
         dynamic_broadcast(),
         dynamic_reshape(),
         # The repairs above read their sizes out of concatenations.

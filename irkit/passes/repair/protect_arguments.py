@@ -9,14 +9,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from irkit import hlo, mlir
+from irkit import mlir
 from irkit.core import Pass, Survey
 from irkit.mlir import ir
+from irkit.passes.repair._memory import keep_alive
 
 _DONATION = ("tf.aliasing_output", "jax.buffer_donor")
 # Each may become an update of its operand's memory.
 _IN_PLACE = (
-    "stablehlo.dynamic_update_slice", "stablehlo.scatter", "stablehlo.sort", "stablehlo.while", "flow.dispatch",
+    "stablehlo.dynamic_update_slice", "stablehlo.scatter", "stablehlo.sort", "stablehlo.while", "scf.while", "flow.dispatch",
     "tensor.insert_slice",
 )  # fmt: skip
 
@@ -41,15 +42,9 @@ class ProtectArguments(Pass):
             changed |= bool(donated)
             if kept and survey.has(*_IN_PLACE):
                 with ir.InsertionPoint(mlir.terminator(block)), function.location:
-                    kept = [_signless(argument) for argument in kept]
-                    ir.Operation.create("util.optimization_barrier", [x.type for x in kept], kept)
+                    keep_alive(kept)
                 changed = True
         return changed
-
-
-def _signless(value: ir.Value) -> ir.Value:
-    element = value.type.element_type
-    return hlo.bitcast(value, f"i{element.width}") if isinstance(element, ir.IntegerType) else value
 
 
 def _take_donations(function: ir.OpView) -> set[int]:

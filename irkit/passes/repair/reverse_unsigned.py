@@ -1,6 +1,6 @@
 """Reversal of unsigned integers.
 
-Form: `reverse` on an unsigned type, as in a reversed scan.
+Form: `reverse` of no axes, or on an unsigned type, as in a reversed scan.
 IREE: rejects it.
 Instead: the same bits are reversed as signed.
 """
@@ -15,6 +15,8 @@ from irkit.mlir import ir, stablehlo
 @pattern("stablehlo.reverse")
 def reverse_unsigned(op: ir.OpView) -> Replacement:
     """Reverses unsigned integers as signed ones."""
+    if not len(op.dimensions):
+        return op.operand
     dtype = hlo.dtype(op.result)
     if dtype.kind != "unsigned":
         return None

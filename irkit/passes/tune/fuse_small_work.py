@@ -75,7 +75,7 @@ class _Fuser:
         """Yields the ops that it leaves."""
         from irkit.kernels.fusion import limits, program
 
-        working = [op for op in ops if op.name not in limits.FREE]
+        working = [op for op in ops if not limits.is_free(op)]
         steps = sum(op.name != "stablehlo.reshape" for op in working)
         if steps < _FEWEST_OPS and not any(op.name in limits.CONTROL for op in working):
             yield from ops
@@ -110,7 +110,7 @@ class _Run:
             if value in seen or owner in inside:
                 return
             seen.add(value)
-            if is_result and owner.name in limits.FREE and limits.is_small(owner):
+            if is_result and limits.is_free(owner) and limits.is_small(owner):
                 for operand in owner.operands:
                     need(operand)
                 self.ops.append(owner)
@@ -125,7 +125,7 @@ class _Run:
 
         def escapes(value: ir.Value) -> bool:
             users = (use.owner.operation for use in value.uses)
-            return any(x not in inside and (x.name not in limits.FREE or escapes(x.result)) for x in users)
+            return any(x not in inside and (not limits.is_free(x) or escapes(x.result)) for x in users)
 
         self.outputs = [result for op in working for result in op.results if escapes(result)]
         self._constants = sum(

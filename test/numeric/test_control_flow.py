@@ -1,0 +1,115 @@
+"""Loops and branches, fused into a kernel and on the host; and what a call may do to its arguments."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import irkit
+import irkit.runtime
+from harness import RUNNABLE_TARGETS, assert_close, assert_matches_xla, lower
+
+RNG = np.random.default_rng(1)
+ON_HOST = ["fuse-small-work"]
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape).astype(np.float32)
+
+
+def loops(x, xs, n):
+    def shifting(i, state):
+        """The second value is a view of the first from before its update."""
+        table, row, other = state
+        return table.at[i].add(row + other[0]), table[i], table[::-1][:2]
+
+    def swapping(_, state):
+        return state[1].T, state[0] + state[1]
+
+    def collatz(state):
+        value, steps = state
+        return lax.cond(value % 2 == 0, lambda: value // 2, lambda: 3 * value + 1), steps + 1
+
+    def triangle(i, total):
+        return lax.fori_loop(0, i, lambda j, total: total.at[j].max(xs[i] * j), total)
+
+    return (
+        lax.scan(lambda h, x: (jnp.tanh(0.9 * h + x),) * 2, x, xs),
+        lax.fori_loop(0, n, shifting, (xs, x, xs[:2])),
+        lax.fori_loop(0, n, swapping, (xs[:5, :5], xs[5:10, :5])),
+        lax.while_loop(lambda state: state[0] != 1, collatz, (n * 3, 0)),
+        lax.fori_loop(0, n, triangle, xs),
+        lax.fori_loop(n, 0, lambda i, x: x.at[i].set(0), x).at[n].set(1),
+        lax.switch(n - 8, [lambda: x, lambda: x * 2, lambda: x[::-1]]),
+    )
+
+
+ARGUMENTS = (normal(35), normal(12, 35), np.int32(9))
+
+
+def test_fused():
+    assert_matches_xla(loops, *ARGUMENTS)
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_on_the_host(target):
+    assert_matches_xla(loops, *ARGUMENTS, target=target, disable=ON_HOST)
+
+
+def test_a_fused_loop_solves_sorts_and_draws():
+    def function(key, a):
+        def step(state, key):
+            order = jnp.argsort(state[0])
+            noise = jax.random.uniform(key, (4,))
+            return state + jnp.outer(*[jnp.linalg.solve(state, noise[order])] * 2), order
+
+        return lax.scan(step, a @ a.T + 4 * jnp.eye(4), jax.random.split(key, 10))
+
+    arguments = (np.uint32([1, 2]), normal(4, 4))
+    prepared = irkit.pipeline.default_passes([irkit.targets.resolve("cpu")]).run(
+        irkit.load(lower(function, *arguments))
+    )
+    assert "while" not in str(irkit.mlir.entry_points(prepared)[0])
+    assert_matches_xla(function, *arguments)
+
+
+def test_a_scan_on_the_host_does_not_copy_its_output(tmp_path):
+    program = lower(lambda h, xs: lax.scan(lambda h, x: (h + x,) * 2, h, xs), normal(8), normal(1000, 8))
+
+    def whole_copies_in_loop(*disable):
+        irkit.compile(program, disable=[*ON_HOST, *disable], dump_dir=tmp_path / str(len(disable)))
+        (stream,) = (tmp_path / str(len(disable))).rglob("*.stream.mlir")
+        body = stream.read_text().partition("^bb1")[2].rpartition("^bb")[0]
+        return sum("cmd.copy" in line and "], %c32000 :" in line for line in body.splitlines())
+
+    assert whole_copies_in_loop() == 0
+    assert whole_copies_in_loop("host-control-flow", "lower-update") > 0
+
+
+def updates(x, y, i):
+    return x.reshape(3, 4).at[i].add(5), lax.fori_loop(0, i - 1, lambda _, y: y * 2, y).at[i].add(1)
+
+
+@pytest.mark.parametrize("disable", [[], ON_HOST])
+def test_arguments_stay_as_they_were(disable):
+    arrays = [np.arange(12, dtype=np.uint32), normal(5), np.int32(1)]
+    client = irkit.runtime.Client()
+
+    def survive(*also):
+        buffers = [client.buffer(x, copy=True) for x in arrays]
+        client.compile(lower(updates, *arrays), disable=[*disable, *also]).execute(buffers)
+        return all(map(np.array_equal, buffers, arrays))
+
+    assert survive()
+    assert not disable or not survive("protect-arguments")
+
+
+def test_donation_changes_no_result():
+    def function(a, b, c):
+        return a.T, b[::-1], c @ c
+
+    arrays = [normal(300, 300) for _ in range(3)]
+    program = jax.jit(function, donate_argnums=(0, 1, 2)).lower(*arrays).as_text()
+    assert "tf.aliasing_output" in program
+    assert_close(irkit.runtime.Client().compile(program).execute(arrays), jax.jit(function)(*arrays), ulps=128)
