@@ -19,11 +19,14 @@ def _triangular_solve(operation: Operation, _: Perform) -> Results:
 
 def _pivots_to_permutation(operation: Operation, _: Perform) -> Results:
     last = operation.batch_rank
-    rows = hlo.iota(operation.shape("i32 m"), last)
+    rows, count = hlo.iota(operation.shape("i32 m"), last), hlo.size_value(operation.size("m"))
 
     def swap(i: ir.Value, order: ir.Value) -> list[ir.Value]:
         at_i = hlo.compare("EQ", rows, tensors.spread(i, rows))
-        at_pivot = hlo.compare("EQ", rows, tensors.spread(tensors.take(operation.first, last, i), rows))
+        pivot = tensors.spread(tensors.take(operation.first, last, i), rows)
+        # A swap with a row out of range is left out.
+        is_row = stablehlo.and_(hlo.compare("GE", pivot, 0), hlo.compare("LT", pivot, tensors.spread(count, rows)))
+        at_pivot = stablehlo.select(is_row, hlo.compare("EQ", rows, pivot), at_i)
         of_i, of_pivot = (
             tensors.spread(tensors.sum_over(stablehlo.select(at, order, hlo.full_like(order, 0)), [last]), order)
             for at in (at_i, at_pivot)

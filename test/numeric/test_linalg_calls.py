@@ -238,6 +238,14 @@ def test_a_similar_loop_stays(change):
     assert ("pivots_to_permutation" in str(lowered)) == (change is None)
 
 
+def test_a_pivot_out_of_range_swaps_nothing():
+    pivots = np.int32([[2, 9, -1], [3, 3, 3]])
+    module = written_for("cuda", partial(linalg.lu_pivots_to_permutation, permutation_size=4), pivots)
+    want = [np.int32([[2, 1, 0, 3], [3, 0, 1, 2]])]
+    assert_close(on_xla(CustomCallLower(to="cpu").run(module), pivots), want)
+    assert_close(on_iree(module, pivots, target="vmvx"), want)
+
+
 def test_symbolic_sizes():
     def function(a, b):
         return (

@@ -1,9 +1,11 @@
 """The builder and the reader of custom calls, the emitters for the GPU vendors, and users' lowerings."""
 
 import dataclasses
+import re
 import struct
 import sys
 import types
+from pathlib import Path
 
 import jax
 import jax.extend
@@ -16,6 +18,7 @@ import irkit
 from irkit import emitters, extensions, hlo, mlir
 from irkit.custom_call import column_major, custom_call, read_custom_call
 from irkit.errors import UsageError
+from irkit.lowerings import manual, table
 from irkit.mlir import stablehlo
 from irkit.passes.custom_call_lower import CustomCallLower
 
@@ -228,3 +231,25 @@ def test_a_lowering_in_a_plugin(tmp_path):
     )
     done = command("irkit-opt", f"--load-pass-plugin={plugin}", "--custom-call-lower", stdin=PROGRAM.encode())
     assert b"stablehlo.negate" in done.stdout, done.stderr
+
+
+PAGE = (Path(__file__).parents[2] / "docs" / "custom-calls.md").read_text()
+
+
+def test_the_manual_lists_every_call():
+    assert manual.updated(PAGE) == PAGE, "run python -m irkit.lowerings.manual docs/custom-calls.md"
+
+    def expanded(name):
+        found = re.search(r"\{(.*?)\}", name)
+        return (
+            [x for part in found[1].split(",") for x in expanded(name.replace(found[0], part, 1))] if found else [name]
+        )
+
+    listed = re.findall("`(.*?)`", PAGE.partition("<!-- table of calls -->")[2].partition("<!-- end -->")[0])
+    assert {target for name in listed for target in expanded(name)} == set(table.BY_TARGET)
+
+
+def test_the_example_of_the_manual(registry):
+    exec(re.search("```python\n(.*?)```", PAGE, re.DOTALL)[1], {})
+    lowered = CustomCallLower().run(irkit.load(PROGRAM.replace("mine", "my_scale").replace("by =", "factor =")))
+    np.testing.assert_array_equal(on_xla(lowered, np.eye(2, dtype="float32"))[0], 4 * np.eye(2))
