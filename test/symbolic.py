@@ -39,10 +39,11 @@ def inputs_for(signature, sizes):
 
 
 def assert_serves_all_sizes(function, signature, target="cpu", sizes=SIZES, ulps=256):
-    vmfb = irkit.compile(exported(function, signature), target)[target].vmfb
+    program = exported(function, signature)
+    vmfb = irkit.compile(program, target, timeout=300)[target].vmfb
     for each in sizes:
         inputs = inputs_for(signature, each)
-        want = [np.asarray(x) for x in jax.tree.leaves(jax.jit(function)(*inputs))]
+        want = [np.asarray(x) for x in jax.tree.leaves(program.call(*inputs))]
         assert_close(run_vmfb(vmfb, inputs, want, target), want, ulps)
 
 

@@ -91,6 +91,26 @@ def clamped(start: Scalar, last: Index) -> Index:
     return minimum(start.astype(INDEX), last)
 
 
+def start(index: hlo.Size, last: Index) -> Index:
+    """A start index that StableHLO holds in a tensor, moved into `0..last`."""
+    known = index if isinstance(index, int) else hlo.constant_value(index)
+    if known is None:
+        return clamped(element(index), last)
+    return minimum(min(int(known), 2**31 - 1), last) if known > 0 else 0
+
+
+def opaque(value: ir.Value) -> ir.Value:
+    """The same plane, of which IREE knows nothing but its shape."""
+    sizes = dynamic(extents(value))
+    hidden = ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
+    return ir.Operation.create("flow.tensor.tie_shape", [value.type], [hidden, *sizes]).result if sizes else hidden
+
+
+def materialized(value: ir.Value) -> ir.Value:
+    """The same plane, which IREE writes to memory and does not compute inside the ops that use it."""
+    return ir.Operation.create("flow.tensor.clone", [value.type], [value, *dynamic(extents(value))]).result
+
+
 def fixed_by(wanted: ir.RankedTensorType, shape: Sequence[Index]) -> list[Index]:
     """`shape`, with the sizes that the type fixes as integers."""
     return [n if wanted.is_dynamic_dim(axis) else wanted.shape[axis] for axis, n in enumerate(shape)]

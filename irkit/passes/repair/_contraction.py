@@ -18,13 +18,12 @@ def contract(
     reductions: int,
 ) -> ir.Value:
     """Each operand comes with its position in terms of the loops over `shape` and then over the reductions."""
-    is_narrow = isinstance(element, ir.FloatType) and element.width < 32
-    wide = ir.F32Type.get() if is_narrow else element
+    # A narrow float would be rounded at each step, and LLVM takes a minute over a product of narrow integers.
+    wide = element
+    if not isinstance(element, ir.ComplexType) and element.width < 32:
+        wide = hlo.element_type("f32" if isinstance(element, ir.FloatType) else "i32")
     scalar = tensors.plane_types(wide)[0]
-    if isinstance(scalar, ir.FloatType):
-        add, multiply = arith.addf, arith.mulf
-    else:
-        add, multiply = (arith.ori, arith.andi) if scalar.width == 1 else (arith.addi, arith.muli)
+    add, multiply = (arith.addf, arith.mulf) if isinstance(scalar, ir.FloatType) else (arith.addi, arith.muli)
 
     def accumulate(a: ir.Value, b: ir.Value, total: ir.Value) -> ir.Value:
         inputs = [(a, lhs[1]), (b, rhs[1])]

@@ -41,10 +41,23 @@ def elements(value: ir.Value) -> list[hlo.Size]:
         return [n for operand in op.operands for n in elements(operand)]
     if isinstance(op, stablehlo.ConvertOp) and hlo.dtype(op.operand).kind == "signed" and hlo.dtype(value).bits >= 32:
         return elements(op.operand)
+    if (
+        isinstance(op, stablehlo.ClampOp)
+        and shape
+        and all(v.type == hlo.tensor_type(shape, "i32") for v in op.operands)
+    ):
+        # Scalars stay on the host, where IREE would send a vector to the device and back.
+        return [_clamp(*triple) for triple in zip(*map(elements, op.operands), strict=True)]
     if not shape:
         return [hlo.convert(value, "i32")]
     slices = (stablehlo.slice(value, at, [i + 1 for i in at], [1] * len(at)) for at in map(list, np.ndindex(*shape)))
     return [hlo.convert(hlo.reshape(one, []), "i32") for one in slices]
+
+
+def _clamp(low: hlo.Size, n: hlo.Size, high: hlo.Size) -> hlo.Size:
+    if isinstance(low, int) and isinstance(n, int) and isinstance(high, int):
+        return min(max(low, n), high)
+    return stablehlo.minimum(stablehlo.maximum(hlo.size_value(low), hlo.size_value(n)), hlo.size_value(high))
 
 
 def add(*sizes: hlo.Size) -> hlo.Size:
@@ -59,9 +72,12 @@ def subtract(a: hlo.Size, b: hlo.Size) -> hlo.Size:
     return add(a, -b) if isinstance(b, int) else stablehlo.subtract(hlo.size_value(a), b)
 
 
-def integers(op: ir.OpView, name: str, default: Sequence[int] = ()) -> list[int]:
-    """An optional attribute that holds integers."""
-    return list(op.attributes[name]) if name in op.attributes else list(default)
+def length(starts: ir.Value, limits: ir.Value) -> list[hlo.Size]:
+    """Each limit less its start. JAX adds the sizes to the starts, and only those are known before the device runs."""
+    total = producer(limits)
+    if isinstance(total, stablehlo.AddOp) and total.lhs == starts:
+        return elements(total.rhs)
+    return [subtract(limit, start) for start, limit in zip(elements(starts), elements(limits), strict=True)]
 
 
 def pad(

@@ -9,8 +9,8 @@ time.
 from __future__ import annotations
 
 from irkit.core import Replacement, pattern
-from irkit.mlir import ir
-from irkit.passes.repair._sizes import elements, has_dynamic_shapes, integers
+from irkit.mlir import integers, ir
+from irkit.passes.repair._sizes import elements, has_dynamic_shapes
 
 
 @pattern("stablehlo.dynamic_broadcast_in_dim")

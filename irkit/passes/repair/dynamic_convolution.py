@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from irkit import hlo
 from irkit.core import Replacement, pattern
-from irkit.mlir import ir, stablehlo
-from irkit.passes.repair._sizes import elements, has_dynamic_shapes, integers, pad
+from irkit.mlir import integers, ir, stablehlo
+from irkit.passes.repair._sizes import elements, has_dynamic_shapes, pad
 
 
 @pattern("stablehlo.dynamic_conv", "stablehlo.convolution")

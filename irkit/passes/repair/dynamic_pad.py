@@ -9,8 +9,8 @@ value.
 from __future__ import annotations
 
 from irkit.core import Replacement, pattern
-from irkit.mlir import ir, stablehlo
-from irkit.passes.repair._sizes import elements, has_dynamic_shapes, integers
+from irkit.mlir import integers, ir, stablehlo
+from irkit.passes.repair._sizes import elements, has_dynamic_shapes
 
 _AMOUNTS = ("edge_padding_low", "edge_padding_high", "interior_padding")
 
@@ -24,6 +24,8 @@ def dynamic_pad(op: ir.OpView) -> Replacement:
         amounts = [list(integers(op, name)) for name in _AMOUNTS]
     else:
         return None
+    if op.result.type == op.operand.type and all(n == 0 for each in amounts for n in each):
+        return op.operand
     from irkit.kernels import tensors
     from irkit.kernels.builder import ceil_div, maximum, minimum
     from irkit.kernels.tensors import is_zero
@@ -42,7 +44,8 @@ def dynamic_pad(op: ir.OpView) -> Replacement:
     shape = tensors.fixed_by(op.result.type, shape)
     parts = []
     for plane, value in zip(tensors.planes(op.operand), tensors.planes(op.padding_value), strict=True):
-        padded = tensors.fill(shape, value)
+        # Two pads must not share what they update: see `separate_generated`.
+        padded = tensors.fill(shape, tensors.opaque(value))
         if not any(map(is_zero, counts)):
             padded = tensors.insert_slice(tensors.extract_slice(plane, firsts, counts), padded, offsets, steps)
         parts.append(padded)
