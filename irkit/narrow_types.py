@@ -7,6 +7,7 @@ type lacks is followed by a rounding, built from ops that no compiler mistakes f
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -270,10 +271,11 @@ def widen(module: ir.Module, narrow: Collection[str], storage: Storage | None = 
     Without, public signatures change too, and such an op is refused before anything has changed.
     """
     ops = ops_with(mlir.walk(module), narrow)
-    kept = _interface(module, ops) if storage else set()
+    kept = _at_interface(module, ops) if storage else [False] * len(ops)
+    changed = [op for op, keeps in zip(ops, kept, strict=True) if not keeps]
     refusals: list[Diagnostic] = []
-    for op in ops:
-        if not can_widen(op) and op not in kept:
+    for op in changed:
+        if not can_widen(op):
             found = sorted({e for v in (*op.operands, *op.results) for e in elements_of(v.type) if e in narrow})
             refusals += refuse(op, f"depends on how {', '.join(found)} is stored, so no wider type will do").diagnostics
     if refusals:
@@ -282,15 +284,19 @@ def widen(module: ir.Module, narrow: Collection[str], storage: Storage | None = 
     def first_element(values: Iterable[ir.Value]) -> str:
         return next((e for value in values for e in elements_of(value.type)), "")
 
-    before = [(op, first_element(op.operands), first_element(op.results)) for op in ops if op not in kept]
-    interface = [(op, [v.type for v in op.operands], [v.type for v in _defined_by(op)]) for op in ops if op in kept]
+    before = [(op, first_element(op.operands), first_element(op.results)) for op in changed]
+    interface = [
+        (op, [v.type for v in op.operands], [v.type for v in _defined_by(op)]) for op in itertools.compress(ops, kept)
+    ]
     with module.context, module.operation.location:
         for op in ops:
             for value in _defined_by(op):
                 value.set_type(widened(value.type, narrow))
-            if op.name == "func.func" and op not in kept:
+        for op in changed:
+            if op.name == "func.func":
                 op.attributes["function_type"] = ir.TypeAttr.get(widened(op.attributes["function_type"].value, narrow))
-        for op, taken, given in interface if storage else ():
+        for op, taken, given in interface:
+            assert storage
             with op.location:
                 _keep_stored(op, taken, given, narrow, storage)
         for op, source, target in before:
@@ -301,8 +307,8 @@ def widen(module: ir.Module, narrow: Collection[str], storage: Storage | None = 
     return bool(ops)
 
 
-def _interface(module: ir.Module, ops: Iterable[ir.Operation]) -> set[ir.Operation]:
-    """The ops at which a value must have its own type."""
+def _at_interface(module: ir.Module, ops: Iterable[ir.Operation]) -> list[bool]:
+    """For each op, whether its values must have their own types."""
     declared = (function for function in mlir.functions(module) if not len(function.regions[0].blocks))
     external = {mlir.symbol_name(function) for function in (*mlir.entry_points(module), *declared)}
 
@@ -313,7 +319,7 @@ def _interface(module: ir.Module, ops: Iterable[ir.Operation]) -> set[ir.Operati
             return op.attributes["callee"].value in external
         return not can_widen(op) and not len(op.regions)
 
-    return set(filter(is_interface, ops))
+    return [is_interface(op) for op in ops]
 
 
 def interpose(value: ir.Value, change: Callable[[ir.Value], ir.Value]) -> None:

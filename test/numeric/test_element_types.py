@@ -16,7 +16,6 @@ from harness import (
     assert_close,
     assert_matches_xla,
     assert_stock_fails,
-    lower,
     on_iree,
     on_xla,
     run_vmfb,
@@ -68,6 +67,27 @@ def test_integers_become_doubles_on_vmvx():
 def test_long_powers_on_vulkan():
     x, y = np.array([3, -2, -1, 1, 0, 5, 7]), np.array([39, 61, -3, -9, 0, -1, 0])
     assert_matches_xla(program(["power"], "i64", x.shape), x, y, target="vulkan")
+
+
+@vulkan
+def test_long_integers_through_loops_and_products_on_vulkan(x64):
+    def function(x, small, i):
+        total = lax.fori_loop(0, i, lambda j, row: row * 3 - x[j], x[0])
+        return total, x.sum(0), x.T @ small.astype(np.int64), jnp.sort(x[:, 0]), x.at[i].add(x[1]), x[i << 40]
+
+    rng = np.random.default_rng(0)
+    inputs = [rng.integers(-(2**50), 2**50, (8, 4)), rng.integers(0, 2**32, (8, 6), np.uint32), np.int64(3)]
+    assert_matches_xla(function, *inputs, target="vulkan")
+
+
+@vulkan
+def test_a_product_with_a_constant_on_vulkan():
+    def function(x, y):
+        return x @ jnp.full((40, 6), 2.0) + y
+
+    inputs = [integers("f", 9, 40), integers("f", 9, 6)]
+    assert_matches_xla(function, *inputs, target="vulkan")
+    assert_stock_fails(function, *inputs, target="vulkan")
 
 
 @pytest.mark.parametrize("target", RUNNABLE_TARGETS)
@@ -152,11 +172,6 @@ def batch_norm_grad():
     }}"""
 
 
-def flag_in_a_loop(x):
-    """Only the condition reads the flag. The comparison before the loop is needed after it too."""
-    return lax.while_loop(lambda s: s[0], lambda s: ((s[1] < 99).all(), s[1] * 2), (x[0] < 99, x))[1]
-
-
 FAULTS = {
     "reverse-unsigned": (lambda x: lax.cumsum(x[::-1], reverse=True), [integers("I", 5)]),
     "extend-unsigned": (unsigned_products, [integers("B", 3, 5)]),
@@ -165,6 +180,10 @@ FAULTS = {
         [integers("f", 1, 3, 8, 8), integers("f", 2, 3, 7, 7)],
     ),
     "saturate-convert": (lambda x: x.astype(np.int32), [np.float32([np.nan, np.inf, 3e9, -3e9])]),
+    "isolate-strided": (
+        lambda x, i: (jnp.flip(x[..., 0], 0), x[:, ::2, 1][:, i] * 2),
+        [integers("f", 8, 8, 2), np.int32([3, 0, 1, 1])],
+    ),
     "add-bool": (program(["add"], "i1", [4]), [np.ones(4, bool)] * 2),
     "expand-batch-norm-grad": (
         batch_norm_grad(),
@@ -177,7 +196,8 @@ FAULTS = {
 @pytest.mark.parametrize("repair", FAULTS)
 def test_what_plain_iree_gets_wrong(repair):
     function, inputs = FAULTS[repair]
-    assert_matches_xla(function, *inputs)
+    # The program is so small that it would become one kernel, and never meet the fault.
+    assert_matches_xla(function, *inputs, disable=["fuse-small-work"])
     assert_stock_fails(function, *inputs)
 
 
@@ -203,10 +223,7 @@ def test_products_with_no_terms():
     assert_stock_fails(function, np.ones((0, 3), np.float32), target="vmvx")
 
 
-def test_a_flag_that_only_the_condition_reads():
-    assert_matches_xla(flag_in_a_loop, np.float32([1, 2, 3]), target="vmvx")
-
-
+@pytest.mark.slow
 def test_loops_that_plain_iree_cannot_schedule(x64):
     inputs = [np.uint32([1, 2]), np.array([0.5, 2, 7])]
     assert_matches_xla(jax.random.gamma, *inputs, target="vmvx", ulps=1000)

@@ -24,12 +24,15 @@ from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
 from irkit.passes.repair.extend_unsigned import extend_unsigned
 from irkit.passes.repair.flatten_tuples import FlattenTuples
+from irkit.passes.repair.isolate_constant_factor import IsolateConstantFactor
+from irkit.passes.repair.isolate_strided import IsolateStrided
 from irkit.passes.repair.promote_reduce import promote_reduce
 from irkit.passes.repair.reinterpret_bitcast import reinterpret_bitcast
 from irkit.passes.repair.reverse_unsigned import reverse_unsigned
 from irkit.passes.repair.saturate_convert import SaturateConvert
 from irkit.passes.repair.size_unsigned import size_unsigned
 from irkit.passes.repair.split_complex import SplitComplex
+from irkit.passes.repair.split_int64 import SplitInt64
 from irkit.passes.repair.trim_convolution import trim_convolution
 from irkit.passes.repair.view_complex import view_complex
 from irkit.passes.repair.widen_bool import WidenBool
@@ -59,6 +62,8 @@ def before_indexing(targets: Sequence[Target]) -> list[Pass]:
         # The conversions that later passes make are in range.
         SaturateConvert(),
         WidenTypes(targets=names),
+        ExpandInteger(targets=names),
+        SplitInt64(targets=names),
         extend_unsigned(),
     ]
 
@@ -72,6 +77,8 @@ def repairs(targets: Sequence[Target]) -> list[Pass]:
         ExpandAtan2(),
         ExpandCbrt(),
         ExpandRemainder(),
+        # Kernels copy these formulas, out of reach of the same pass among the last ones.
+        ExpandConvert(targets=names),
     ]
 
 
@@ -79,9 +86,10 @@ def last(targets: Sequence[Target]) -> list[Pass]:
     """What must also hold for the ops that the other repairs make."""
     names = tuple(target.name for target in targets)
     return [
-        ExpandInteger(targets=names),
         ExpandConvert(targets=names),
         CompareNan(targets=names),
+        IsolateStrided(),
+        IsolateConstantFactor(targets=names),
         reverse_unsigned(),
         reinterpret_bitcast(),
         view_complex(),

@@ -1,7 +1,7 @@
 """Integer ops on VMVX and SPIR-V.
 
-Form: `popcnt` on either; on SPIR-V, a signed `remainder`, and division, `power`, shifts and bit counts of 64 bits.
-IREE: rejects most; gives the wrong sign for a remainder of the least integer, and doubles a word in a shift by zero.
+Form: `popcnt` on either; on SPIR-V, a signed `remainder`, and division, `power` and bit counts of 64 bits.
+IREE: rejects most, and gives the wrong sign for a remainder of the least integer.
 Instead: formulas in the ops that those targets get right.
 """
 
@@ -41,9 +41,9 @@ def _leading_zeros(x: Array) -> Array:
 def _divide_unsigned(x: Array, y: Array) -> Array:
     """By Newton's iteration on 2**64 / y, which approaches from below and doubles its right bits each time."""
     zeros = _leading_zeros(y)
-    top = (where(zeros.eq(0), y, y << zeros) >> 48).to("ui32")
+    top = ((y << zeros) >> 48).to("ui32")
     seed = (top.like(0xFFFFFFFF) / (top + 1)).to("ui64")
-    inverse = where(zeros > 16, seed << (zeros - 16), where(zeros.eq(16), seed, seed >> (16 - zeros)))
+    inverse = where(zeros > 16, seed << (zeros - 16), seed >> (16 - zeros))
     inverse = where(inverse.eq(0), 1, inverse)
     for _ in range(3):
         inverse = inverse + multiply_high(inverse, (0 - y) * inverse)
@@ -72,17 +72,12 @@ def _power(x: Array, y: Array) -> Array:
     return where(y.sign_bit() & abs(x.bits()).ne(1), 0, result)
 
 
-def _shift(name: str) -> Formula:
-    return lambda x, y: where(y.eq(0), x, x.apply(name, y))
-
-
 _FORMULAS: dict[str, Formula] = {
     "popcnt": _popcnt,
     "count_leading_zeros": _leading_zeros,
     "divide": _divide,
     "remainder": lambda x, y: x - _divide(x, y) * y,
     "power": _power,
-    **{name: _shift(name) for name in ("shift_left", "shift_right_logical", "shift_right_arithmetic")},
 }
 
 

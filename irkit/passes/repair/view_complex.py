@@ -10,30 +10,17 @@ from __future__ import annotations
 from irkit import hlo
 from irkit.core import Replacement, pattern
 from irkit.mlir import ir
+from irkit.passes.repair._scalar import as_type
 
 
 @pattern("stablehlo.complex", "stablehlo.real", "stablehlo.imag")
 def view_complex(op: ir.OpView) -> Replacement:
     """Takes complex tensors apart, and joins them, as pairs of reals."""
-    from irkit.kernels import tensors
-    from irkit.kernels.builder import Scalar, select
-    from irkit.passes.repair._reinterpret import reinterpret
+    from irkit.passes.repair._reinterpret import half, join_halves
 
     name, operand, result = op.operation.name, op.operands[0], op.result.type
-    if name != "stablehlo.complex" and hlo.dtype(operand).kind != "complex":
+    if name == "stablehlo.complex":
+        return join_halves(list(op.operands), result)
+    if hlo.dtype(operand).kind != "complex":
         return operand if name == "stablehlo.real" else hlo.full_like(operand, 0)
-    shape = tensors.fixed_by(result, tensors.extents(operand))
-    if 0 in result.shape:
-        return tensors.empty(shape, result.element_type)
-    if name != "stablehlo.complex":
-        pairs, part = reinterpret(operand, [*shape, 2], result.element_type), int(name == "stablehlo.imag")
-        return tensors.generate(shape, [result.element_type], lambda at: [tensors.extract(pairs, [*at, part])])[0]
-
-    def either(parts: list[ir.Value], _: list[ir.Value]) -> list[ir.Value]:
-        axis = {"dim": ir.IntegerAttr.get(ir.IntegerType.get_signless(64), result.rank)}
-        last = Scalar(ir.Operation.create("linalg.index", [ir.IndexType.get()], attributes=axis).result)
-        return [select(last == 0, *map(Scalar, parts)).value]
-
-    inputs = [(part, tensors.loop_axes(result.rank)) for part in op.operands]
-    (pairs,) = tensors.structured(inputs, [tensors.empty([*shape, 2], operand.type.element_type)], either)
-    return reinterpret(pairs, shape, result.element_type)
+    return as_type(half(operand, int(name == "stablehlo.imag"), result.element_type), result)

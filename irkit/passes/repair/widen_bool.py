@@ -45,18 +45,18 @@ class WidenBool(Pass):
         constants = [op for op in ops if op.name == "stablehlo.constant"]
         ops = [op for op in ops if op.name != "stablehlo.constant"]
         taken = [[i for i, operand in enumerate(op.operands) if element(operand) == "i1"] for op in ops]
-        kept = {op for op in ops if _keeps_bool(op, private)}
+        kept = [_keeps_bool(op, private) for op in ops]
         rewrite_each(constants, _constant)
-        for op in ops:
+        for op, keeps in zip(ops, kept, strict=True):
             with op.location:
-                if op in kept:
+                if keeps:
                     _widen_results(op)
                 elif op.name in _CONTROL or not len(op.regions):
                     retype(op, _WORD)
                 else:
                     _widen_scalar_regions(op)
-        for op, positions in zip(ops, taken, strict=True):
-            if positions and (op in kept or op.name == "stablehlo.if"):
+        for op, keeps, positions in zip(ops, kept, taken, strict=True):
+            if positions and (keeps or op.name == "stablehlo.if"):
                 with op.location, ir.InsertionPoint(op):
                     for position in positions:
                         op.operands[position] = _narrow(op.operands[position], packed=op.name == "func.return")
