@@ -6,7 +6,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from irkit import dtypes, hlo, mlir
+from irkit import dtypes, mlir
+from irkit.loops import trip_count
 from irkit.manifest import Cost
 from irkit.mlir import ir, stablehlo
 
@@ -85,6 +86,7 @@ class Work:
 
 class Estimator:
     def __init__(self, module: ir.Module) -> None:
+        self._module = module  # Its ops die with it.
         self._functions = {mlir.symbol_name(function): function for function in mlir.functions(module)}
         self._known: dict[str, Work] = {}
         self._sizes: dict[ir.Type, tuple[list[int], int, int]] = {}
@@ -192,33 +194,3 @@ def _flops(op: ir.Operation, name: str, shapes: list[list[int]], produced: int) 
             if re.search(pattern, routine):
                 return factor * consumed * min(first[-2:])
     return max(consumed, produced)
-
-
-def trip_count(loop: ir.Operation) -> int | None:
-    """The count of a loop that steps one value from a constant to a constant, as `scan` and `fori_loop` do."""
-    condition, body = (region.blocks[0] for region in loop.regions)
-    test = _producer(_terminator(condition).operands[0], "stablehlo.compare")
-    if test is None or stablehlo.ComparisonDirectionAttr(test.attributes["comparison_direction"]).value != "LT":
-        return None
-    carried, yielded = list(condition.arguments), _terminator(body).operands
-    counter, bound = test.operands
-    if counter not in carried:
-        return None
-    index = carried.index(counter)
-    if bound in carried and yielded[slot := carried.index(bound)] == body.arguments[slot]:
-        bound = loop.operands[slot]
-    increment = _producer(yielded[index], "stablehlo.add")
-    if increment is None or increment.operands[0] != body.arguments[index]:
-        return None
-    start, stop, step = map(hlo.constant_value, (loop.operands[index], bound, increment.operands[1]))
-    if start is None or stop is None or step is None or step.dtype.kind not in "iu" or step <= 0:
-        return None
-    return max(0, -((int(start) - int(stop)) // int(step)))
-
-
-def _terminator(block: ir.Block) -> ir.OpView:
-    return block.operations[len(block.operations) - 1]
-
-
-def _producer(value: ir.Value, name: str) -> ir.Operation | None:
-    return value.owner.operation if isinstance(value, ir.OpResult) and value.owner.operation.name == name else None

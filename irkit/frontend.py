@@ -23,6 +23,7 @@ except ModuleNotFoundError:
     raise IrkitError("irkit.jit needs JAX: pip install 'irkit[jax]'") from None
 
 from irkit import staging
+from irkit.loader import load
 from irkit.runtime import Buffer, Client, Device, Executable, buffer
 from irkit.staging import Leaf, callbacks
 
@@ -278,7 +279,7 @@ class Jitted:
         found = []
         for (_, place, *rest), _ in jax.tree.leaves_with_path(call.tree.unflatten(call.leaves)):
             if isinstance(place, jax.tree_util.DictKey):
-                name = place.key
+                name = str(place.key)
             else:
                 name = names[place.idx] if place.idx < len(names) else f"args[{place.idx}]"
             found.append(name + jax.tree_util.keystr(tuple(rest)))
@@ -301,7 +302,8 @@ class Lowered:
             )
 
         platform = targets.resolve(jitted.target).platform
-        self._program = staging.stage(function, jitted._name, arguments, self._donated_leaves(), platform)
+        names = jitted._leaf_names(call)
+        self._program = staging.stage(function, jitted._name, arguments, names, self._donated_leaves(), platform)
 
     def _donated_leaves(self) -> list[int]:
         selection = self._jitted._donated
@@ -319,8 +321,6 @@ class Lowered:
         return str(self.compiler_ir())
 
     def compiler_ir(self, dialect: str = "stablehlo") -> Any:
-        from irkit.loader import load
-
         if dialect != "stablehlo":
             raise UsageError(f"the dialect is 'stablehlo', not '{dialect}'")
         return load(self._program.source)

@@ -43,7 +43,7 @@ def _adapter(
             arrays.append(np.array(elements.convert(stored.to_host(), elements.BY_MLIR[value.element])))
         returned = [host_array(result) for result in callback(*arrays) or ()]
         types = [elements.array_type(array.shape, array.dtype) for array in returned]
-        if list(map(str, types)) != list(map(str, signature.results)):
+        if len(types) != len(signature.results) or not all(map(elements.fits, types, signature.results)):
             got, expected = (", ".join(map(str, each)) for each in (types, signature.results))
             raise IrkitError(f"the host callback '{name}' returned ({got}); expected ({expected})")
         return [

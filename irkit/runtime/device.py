@@ -44,7 +44,10 @@ class Device:
 
     def event(self) -> Event:
         """An event that happens when its `set()` is called."""
-        return Event(self._open(self.driver).create_semaphore(0))
+        return Event(self._semaphore(), is_queued=False)
+
+    def _semaphore(self) -> Any:
+        return self._open(self.driver).create_semaphore(0)
 
     def _open(self, driver: str) -> Any:
         with _lock:

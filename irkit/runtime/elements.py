@@ -13,6 +13,7 @@ import numpy as np
 
 from irkit import dtypes
 from irkit.errors import IrkitError
+from irkit.manifest import Value
 
 # IREE's code for an element type has one of these in its top byte and the width in its lowest.
 _NUMERICAL_TYPES = {
@@ -80,6 +81,13 @@ def array_type(shape: tuple[int, ...], dtype: np.dtype, tag: Hashable = None) ->
         with _interning:
             found = _interned.setdefault(key, ArrayType(shape, element, tag))
     return found
+
+
+def fits(type_: ArrayType, value: Value) -> bool:
+    """Whether an array of this type may stand for an argument or a result."""
+    if type_.element.mlir != value.element or len(type_.shape) != len(value.shape):
+        return False
+    return all(expected in (None, size) for expected, size in zip(value.shape, type_.shape, strict=True))
 
 
 def to_bytes(array: np.ndarray, element: Element) -> np.ndarray:

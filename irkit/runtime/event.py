@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from irkit.runtime.bindings import failing_as, rt
+
+_lock = threading.Lock()
 
 
 class Event:
     """The end of an asynchronous call, or a signal from the host that `Device.event()` made."""
 
-    __slots__ = ("_semaphore",)
+    __slots__ = ("_held_back", "_semaphore")
 
-    def __init__(self, semaphore: Any = None) -> None:
+    def __init__(self, semaphore: Any = None, *, is_queued: bool = True) -> None:
         """With no semaphore, the event has happened."""
         self._semaphore = semaphore
+        self._held_back: list[_Launch] | None = None if is_queued else []
+        """The calls that wait for the host to set this event or to queue its work; None once it has."""
 
     def is_ready(self) -> bool:
         """Raises if the work failed."""
@@ -34,9 +41,48 @@ class Event:
         return True
 
     def set(self) -> None:
-        """Lets the work that waits for this event start."""
-        if not self.is_ready():
-            self._semaphore.signal(1)
+        """Lets the work that waits for this event start. It is for events from `Device.event()`."""
+        with _lock:
+            if not self.is_ready():
+                self._semaphore.signal(1)
+        _release(self)
+
+
+class _Launch(NamedTuple):
+    waits: list[Event]
+    done: Event
+    start: Callable[[], None]
+
+
+def hold_back(waits: list[Event], done: Event, start: Callable[[], None]) -> bool:
+    """Returns False if nothing holds a call back. Otherwise `start` runs later, in the thread that sets the event.
+
+    A program may block its caller until the events have happened, as when it reads a loop's condition. If the caller is
+    the one to set them, that would be for ever.
+    """
+    with _lock:
+        for event in waits:
+            if event._held_back is not None:
+                event._held_back.append(_Launch(waits, done, start))
+                if done._held_back is None:
+                    done._held_back = []
+                return True
+    return False
+
+
+def _release(event: Event) -> None:
+    queued = deque([event])
+    while queued:
+        event = queued.popleft()
+        with _lock:
+            launches, event._held_back = event._held_back or [], None
+        for launch in launches:
+            if not hold_back(*launch):
+                try:
+                    launch.start()
+                except Exception as error:
+                    launch.done._semaphore.fail(str(error).removeprefix("error: "))
+                queued.append(launch.done)
 
 
 def fence(events: list[Event]) -> Any:

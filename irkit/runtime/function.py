@@ -14,7 +14,7 @@ from irkit.runtime.bindings import FAILURES, cause, rt
 from irkit.runtime.buffer import Buffer, host_array, put
 from irkit.runtime.device import Device
 from irkit.runtime.elements import ArrayType
-from irkit.runtime.event import Event, fence
+from irkit.runtime.event import Event, fence, hold_back
 
 _List = rt.VmVariantList
 _IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)
@@ -31,6 +31,26 @@ class Context:
     def failure(self, function: str, error: Exception) -> BaseException:
         """What to raise for a call that failed. The caller still holds the lock."""
         return self.raised.pop() if self.raised else IrkitError(f"@{function}: {cause(str(error))}")
+
+
+class _Promise:
+    """Stands for IREE's reference to a result of a call that is held back. It is read after the call's event."""
+
+    def __init__(self) -> None:
+        self._known = threading.Event()
+
+    def keep(self, reference: Any) -> None:
+        self._reference = reference
+        self._known.set()
+
+    @property
+    def __iree_vm_ref__(self) -> Any:
+        # The device can finish before the thread that queued the work has its results.
+        self._known.wait()
+        return self._reference
+
+    def deref(self, kind: type) -> Any:
+        return self.__iree_vm_ref__.deref(kind)
 
 
 class Function:
@@ -62,11 +82,9 @@ class Function:
                     argument = buffers[index] = put(host_array(argument), self._device)
                 except IrkitError as error:
                     raise self._blame(index, f"is not an array: {error.diagnostics[0].message}") from None
-            if argument._type is not self._argument_types[index]:
-                expected, given = self.signature.arguments[index], argument._type
-                fits = len(given.shape) == len(expected.shape) and given.element.mlir == expected.element
-                if not fits or any(n not in (None, size) for n, size in zip(expected.shape, given.shape, strict=True)):
-                    raise self._blame(index, f"is {given}; expected {expected}")
+            expected, given = self.signature.arguments[index], argument._type
+            if given is not self._argument_types[index] and not elements.fits(given, expected):
+                raise self._blame(index, f"is {given}; expected {expected}")
         return buffers
 
     @functools.cached_property
@@ -99,21 +117,13 @@ class Function:
             buffers = [_converted(b, value.stored) for b, value in zip(buffers, self.signature.arguments, strict=True)]
         self._make_donations_safe(buffers)
 
-        inputs = _List(len(buffers) + 2)
-        for buffer in buffers:
-            inputs.push_ref(buffer._live())
-        done = self._device.event() if self._is_async else None
-        if done:
-            inputs.push_ref(fence(waits))
-            inputs.push_ref(fence([done]))
+        references = [buffer._live() for buffer in buffers]
         # From here on the call may overwrite them, even if it then fails.
         for index in self._donated:
             given[index]._end(f"donated to @{self.name}")
-        outputs = self._invoke(inputs)
-
-        results = [self._result(outputs.get_as_ref(i), i, done) for i in range(len(self.result_types))]
-        if done:
-            self._device._keep_until(done, (self, inputs, outputs))
+        done = Event(self._device._semaphore()) if self._is_async else None
+        returned = self._launch(references, waits, done) if done else self._invoke(references)
+        results = [self._result(reference, index, done) for index, reference in enumerate(returned)]
         kept = [buffer for buffer, value in zip(buffers, self.signature.arguments, strict=True) if not value.donated]
         if self._donated and self._device.is_host and not done:
             _find_exclusive(results, kept)
@@ -147,15 +157,37 @@ class Function:
             if not buffers[index]._may_be_overwritten():
                 buffers[index] = buffers[index].copy_to(self._device)
 
-    def _invoke(self, inputs: Any) -> Any:
-        context, outputs = self._context, _List(len(self.result_types))
+    def _launch(self, references: list[Any], waits: list[Event], done: Event) -> list[Any]:
+        def start() -> list[Any]:
+            for event in waits:
+                # This raises if an earlier call failed, and so left no argument for this one.
+                event.wait(None if event._held_back is not None else 0)
+            returned = self._invoke([*references, fence(waits), fence([done])])
+            self._device._keep_until(done, (self, references, returned))
+            return returned
+
+        def fulfil() -> None:
+            for promise, reference in zip(promises, start(), strict=True):
+                promise.keep(reference)
+
+        # A dynamic shape is not known before the call.
+        if all(self.result_types) and any(event._held_back is not None for event in waits):
+            promises = [_Promise() for _ in self.result_types]
+            if hold_back(waits, done, fulfil):
+                return promises
+        return start()
+
+    def _invoke(self, references: list[Any]) -> list[Any]:
+        context, inputs, outputs = self._context, _List(len(references)), _List(len(self.result_types))
+        for reference in references:
+            inputs.push_ref(reference)
         with context.lock:
             try:
                 context.native.invoke(self._native, inputs, outputs)
             except FAILURES as error:
                 failure = context.failure(self.name, error)
             else:
-                return outputs
+                return [outputs.get_as_ref(index) for index in range(len(self.result_types))]
         raise failure
 
     def _result(self, reference: Any, index: int, done: Event | None) -> Buffer:

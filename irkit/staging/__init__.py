@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 
-from irkit import source
-from irkit.staging import callbacks
+from irkit import mlir, source
+from irkit.loader import load
+from irkit.mlir import ir
+from irkit.staging import callbacks, tokens
 
 
 class Leaf(NamedTuple):
@@ -45,7 +47,12 @@ def leaf_of(value: Any) -> Leaf:
 
 
 def stage(
-    function: Callable[[list[Any]], Any], name: str, arguments: Sequence[Leaf], donated: Sequence[int], platform: str
+    function: Callable[[list[Any]], Any],
+    name: str,
+    arguments: Sequence[Leaf],
+    argument_names: Sequence[str],
+    donated: Sequence[int],
+    platform: str,
 ) -> Program:
     """`function` takes the list of its arguments, and returns a pytree."""
     results: list[Leaf] = []
@@ -72,20 +79,24 @@ def stage(
     if host_callbacks:
         staged = jitted(replaced)
         traced = staged.trace(*specs)
-    program = source.read(_lower(staged, traced, specs, platform))._replace(name=f"<{name}>")
+    module = _lower(staged, traced, specs, platform)
+    if host_callbacks:
+        callbacks.import_from_host(module)
+    (main,) = mlir.entry_points(module)
+    for argument, argument_name in zip(main.regions[0].blocks[0].arguments, argument_names, strict=True):
+        argument.set_location(ir.Location.name(argument_name, context=module.context))
+    program = source.Source(f"<{name}>", mlir.to_bytecode(module))
     return Program(program, tuple(results), trees[0], host_callbacks)
 
 
-def _lower(staged: Any, traced: Any, specs: Sequence[Any], platform: str) -> Any:
-    """A `Lowered` or an `Exported` whose `main` takes the arguments and nothing else."""
-    from irkit import mlir
-
+def _lower(staged: Any, traced: Any, specs: Sequence[Any], platform: str) -> ir.Module:
+    """A module whose `main` takes the arguments and nothing else."""
     module = traced.lower(lowering_platforms=(platform,)).compiler_ir("stablehlo")
     (main,) = mlir.entry_points(module)
-    if len(main.attributes["function_type"].value.inputs) == len(specs):
+    if sum(not tokens.is_token(type_) for type_ in main.attributes["function_type"].value.inputs) == len(specs):
         return module
     # It takes symbolic sizes or closed-over constants as well, which only an export keeps inside. An export also
     # refuses the calls that XLA may change; here they are lowered at once, by the same JAX.
     calls = {op.attributes["call_target_name"].value for op in mlir.walk(module, "stablehlo.custom_call")}
     unchecked = [jax.export.DisabledSafetyCheck.custom_call(target) for target in sorted(calls)]
-    return jax.export.export(staged, platforms=(platform,), disabled_checks=unchecked)(*specs)
+    return load(jax.export.export(staged, platforms=(platform,), disabled_checks=unchecked)(*specs))

@@ -1,0 +1,293 @@
+"""`irkit.jit` beside `jax.jit`."""
+
+import collections
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental import io_callback
+
+import irkit
+from irkit import IrkitError, runtime
+from irkit.runtime import Buffer
+
+from harness import RUNNABLE_TARGETS, assert_close
+
+X = np.float32([1, 2, 3, 4])
+Point = collections.namedtuple("Point", "x y")
+
+
+def assert_same(got, want):
+    assert jax.tree.structure(got) == jax.tree.structure(want)
+    assert_close(jax.tree.leaves(got), jax.tree.leaves(want))
+
+
+def counting(function):
+    """The function, with the number of times that it was traced."""
+
+    @functools.wraps(function)
+    def counted(*args, **kwargs):
+        counted.traces += 1
+        return function(*args, **kwargs)
+
+    counted.traces = 0
+    return counted
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_pytrees_keywords_unused_arguments_and_constants(target):
+    table, small = np.arange(4000, dtype=np.float32), jnp.arange(4.0)
+
+    def function(point, unused, *, options):
+        total = point.x * options["scale"] + small + table[::1000]
+        return {"point": Point(total, None), "same": [point.y, point.y], "one": 1, "empty": total[:0]}
+
+    args, kwargs = (Point(X, jnp.uint32(7)), np.zeros((2, 0))), {"options": {"scale": 2.0, "none": None}}
+    jitted, want = irkit.jit(function, target=target), jax.jit(function)(*args, **kwargs)
+    assert_same(jitted(*args, **kwargs), want)
+    assert_same(jitted(*irkit.device_put(args, target), **irkit.device_put(kwargs, target)), want)
+
+
+def test_it_compiles_once_for_each_signature_and_never_confuses_two():
+    function = counting(lambda tree: jax.tree.map(lambda leaf: leaf + 1, tree))
+    jitted = irkit.jit(function)
+    trees = [X, X[:2], X.astype(np.int32), (X,), [X], {"a": X}, {"b": X}]
+    for count, tree in enumerate(trees, 1):
+        for given in (tree, *[irkit.device_put(tree)] * 3):
+            assert_same(jitted(given), jax.tree.map(lambda leaf: leaf + 1, tree))
+        assert function.traces == count
+    for tree in trees:
+        assert_same(jitted(irkit.device_put(tree)), jax.tree.map(lambda leaf: leaf + 1, tree))
+    assert function.traces == len(trees)
+
+
+def test_a_call_after_a_repeated_one_may_have_other_arguments():
+    jitted = irkit.jit(lambda *args, **kwargs: sum(jax.tree.leaves((args, kwargs))))
+    x = irkit.device_put(X)
+    for args, kwargs, count in (((x,), {"b": x}, 2), (((x, x),), {}, 2), ((x, x, x), {}, 3)):
+        for first in (x, (x,)):
+            jitted.clear_cache()
+            assert [jitted(first)[0] for _ in range(3)] == [1, 1, 1]
+            assert jitted(*args, **kwargs)[0] == count
+
+
+def test_static_arguments():
+    function = counting(lambda x, n, mode="add": x + n if mode == "add" else x * n)
+    jitted = irkit.jit(function, static_argnames=("n", "mode"))
+    x = irkit.device_put(np.int32([1, 2]))
+    assert [jitted(x, 2).tolist(), jitted(x, 2).tolist(), jitted(x, n=2, mode="mul").tolist()] == [
+        [3, 4],
+        [3, 4],
+        [2, 4],
+    ]
+    assert function.traces == 2
+    assert jitted(x, 2.0).dtype == np.float32
+    assert irkit.jit(static_argnums=-1)(lambda x, n: x + n)(x, 2).tolist() == [3, 4]
+    with pytest.raises(IrkitError, match=r"static argument 1 .* unhashable list"):
+        jitted(x, [2])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"static_argnums": 2}, "holds 2, but the function takes 2"),
+        ({"donate_argnames": "z"}, "'z', which is not a parameter"),
+        ({"static_argnums": 0, "donate_argnames": "x"}, "both static and donated"),
+        ({"target": "cpuu"}, "did you mean 'cpu'"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(IrkitError, match=message):
+        irkit.jit(lambda x, y: x, **options)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ("text", "is a str, not an array"),
+        (2**40, "is 1099511627776, which does not fit in int32"),
+        (np.array(["a"]), "has the dtype <U1"),
+        (jax.ShapeDtypeStruct((), np.float32), "has a type and no value"),
+    ],
+)
+def test_a_bad_argument_is_named(value, message):
+    with pytest.raises(IrkitError, match=rf"the argument tree\['b'\] of <lambda> {message}"):
+        irkit.jit(lambda tree: 0)({"a": X, "b": value})
+
+
+def test_python_scalars_are_weak_and_stay_so():
+    half = X.astype(np.float16)
+    multiply, double = irkit.jit(lambda a, b: a * b), irkit.jit(lambda a: a * 2)
+    weak = double(1.5)
+    assert [multiply(half, b).dtype for b in (3.0, weak, weak, np.float32(3))] == [np.float16] * 3 + [np.float32]
+    assert (jnp.asarray(half) * jnp.sin(weak)).dtype == np.float16
+
+
+def test_x64_is_part_of_the_signature():
+    jitted, x = irkit.jit(lambda x: x + jnp.ones(4) / 3), irkit.device_put(X)
+    assert [jitted(given).dtype for given in (X.astype(float), x, x)] == [np.float32] * 3
+    with jax.enable_x64(True):
+        wide = jitted(x)
+        assert_same(wide, X.astype(float) + 1 / 3)
+    assert jitted(wide).dtype == np.float32
+
+
+def test_typed_keys_go_in_and_come_out():
+    def function(keys):
+        return jax.random.fold_in(keys[0], 1), jax.random.bits(keys[1], (3,))
+
+    keys = jax.random.split(jax.random.key(3))
+    (key, bits), (want_key, want_bits) = irkit.jit(function)(irkit.device_put(keys)), function(keys)
+    assert key == want_key
+    assert_same(bits, want_bits)
+
+
+def test_donation_updates_in_place_and_ends_the_argument():
+    jitted = irkit.jit(lambda step, state: {"a": state["a"].at[step].set(0), "b": state["b"]}, donate_argnames="state")
+    state, step = irkit.device_put(({"a": np.ones(1_000_000, np.float32), "b": X}, np.int32(1)))
+    start = np.asarray(state["a"]).ctypes.data
+    new = jitted(np.int32(2), jitted(step, state))
+    assert (new["a"][:4].tolist(), np.asarray(new["a"]).ctypes.data) == ([1, 0, 0, 1], start)
+    assert not step.is_deleted()
+    with pytest.raises(IrkitError, match=r"state\['a'\] of <lambda> was donated"):
+        jitted(step, state)
+    with pytest.raises(IrkitError, match="is donated, and is also another argument"):
+        jitted(step, {"a": new["b"], "b": new["b"]})
+    mine, jaxs = X.copy(), jnp.array(X)
+    for array in (mine, jaxs):
+        assert jitted(step, {"a": array, "b": array})["b"].tolist() == array.tolist() == X.tolist()
+
+
+def test_a_result_does_not_follow_the_array_that_it_came_from():
+    arrays = [X.copy() for _ in range(16)]
+    identity = irkit.jit(lambda x: x)
+    results = [*map(identity, arrays), *irkit.device_put(arrays)]
+    for array in arrays:
+        array[:] = 0
+    assert all(result.tolist() == X.tolist() for result in results)
+
+
+def test_numpy_and_jax_take_the_results():
+    result = irkit.device_put(X)
+    assert isinstance(result, Buffer)
+    for got in (jnp.add(result, result), jax.jit(lambda x: x * 2)(result), jnp.asarray(X) + result, np.add(result, X)):
+        assert_same(got, 2 * X)
+    assert_same(jax.device_put(result), X)
+    assert_same(jax.block_until_ready(irkit.jit(lambda x: (x + result) * 0 + (result + x))(X)), 2 * X)
+
+
+def test_a_method_and_the_functions_name():
+    class Model:
+        @functools.partial(irkit.jit, static_argnums=0)
+        def apply(self, x):
+            """Adds one."""
+            return x + 1
+
+    assert Model().apply(X).tolist() == [2, 3, 4, 5]
+    assert (Model.apply.__name__, Model.apply.__doc__) == ("apply", "Adds one.")
+
+
+def test_the_environment_chooses_the_target(monkeypatch):
+    assert irkit.jit(abs).target == "cpu"
+    monkeypatch.setenv("JAX_IREE_BACKEND", "vmvx")
+    assert (irkit.jit(abs).target, irkit.jit(abs, target="cpu").target) == ("vmvx", "cpu")
+    monkeypatch.setenv("JAX_IREE_BACKEND", "tpu")
+    with pytest.raises(IrkitError, match="JAX_IREE_BACKEND: unknown target 'tpu'"):
+        irkit.jit(abs)
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.vmap, jax.jacfwd])
+def test_under_a_transformation_it_says_what_to_do(transform):
+    with pytest.raises(IrkitError, match=r"put it outermost, as in irkit.jit\(jax.grad\(f\)\)"):
+        transform(irkit.jit(lambda x: x + 1))(X)
+
+
+def test_threads_compile_once():
+    function = counting(lambda x: x + 1)
+    jitted = irkit.jit(function)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda n: jitted(X * n)[0], range(40))) == list(range(1, 41))
+    assert function.traces == 1
+
+
+def test_ahead_of_time(tmp_path):
+    jitted = irkit.jit(lambda weights, n, x: weights["w"] @ x * n, static_argnums=1)
+    w = np.ones((3, 4), np.float32)
+    lowered = jitted.lower({"w": jax.ShapeDtypeStruct((3, 4), np.float32)}, 2, X)
+    assert "stablehlo.dot_general" in lowered.as_text()
+    compiled = lowered.compile()
+    assert compiled({"w": w}, X).tolist() == [20] * 3
+    assert compiled.cost_analysis()["flops"] == 2 * 3 * 4 + 3
+    with pytest.raises(IrkitError, match=r"argument 0 \(weights\['w'\]\) of @main is 2x4xf32; expected 3x4xf32"):
+        compiled({"w": w[:2]}, X)
+    with pytest.raises(IrkitError, match="was compiled for the arguments"):
+        compiled(w, X)
+    jitted({"w": w}, 2, X)
+    jitted.save(path := tmp_path / "f.vmfb")
+    assert runtime.load(path).execute([w, X])[0].tolist() == [20] * 3
+
+
+def test_symbolic_shapes(tmp_path):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2"), np.float32)
+    lowered = irkit.jit(lambda x, y: (x + y).sum(1) / x.shape[0]).lower(spec, spec)
+    lowered.save(path := tmp_path / "f.vmfb")
+    loaded, compiled = runtime.load(path), lowered.compile()
+    for rows in (1, 4):
+        x = np.ones((rows, 2), np.float32)
+        assert compiled(x, x).tolist() == loaded.execute([x, x])[0].tolist() == [4 / rows] * rows
+    with pytest.raises(IrkitError, match="dimension"):
+        compiled(x, x[:2])
+
+
+def test_saving_needs_no_device(tmp_path):
+    irkit.jit(lambda x: x + 1, target="metal").save(path := tmp_path / "f.vmfb", X)
+    with pytest.raises(IrkitError, match="is for metal"):
+        runtime.Client().load(path)
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_host_callbacks(target, capsys):
+    seen, unordered = [], []
+
+    def function(x):
+        def step(total, value):
+            jax.debug.print("total {} of {n}", total, n=4, ordered=True)
+            return total + value, None
+
+        total = jax.lax.scan(step, 0.0, jnp.pad(x, (0, 20)))[0]
+        jax.debug.print("no values", ordered=True)
+        like = (x, jax.ShapeDtypeStruct((), np.uint32))
+        flipped, count = jax.pure_callback(lambda x, flag: (x[::-1], np.uint32(2**31)), like, x * total, total > 0)
+        jax.lax.cond(total > 0, lambda: io_callback(seen.append, None, count, ordered=True), lambda: None)
+        jax.lax.cond(total < 0, lambda: jax.debug.callback(seen.append, total), lambda: None)
+        jax.debug.callback(unordered.append, total)
+        return flipped + 1
+
+    jitted = irkit.jit(function, target=target)
+    for calls in (1, 2):
+        assert jitted(X).tolist() == [41, 31, 21, 11]
+        assert (
+            capsys.readouterr().out == "".join(f"total {n}.0 of 4\n" for n in (0, 1, 3, 6, *[10] * 20)) + "no values\n"
+        )
+        assert [int(value) for value in seen] == [2**31] * calls
+        assert unordered == [10] * calls
+
+
+def test_a_callback_that_fails_and_one_that_is_saved(tmp_path):
+    def callback(x):
+        if x[0] < 0:
+            raise KeyError("mine")
+        return x[:2] if x[0] == 0 else x
+
+    jitted = irkit.jit(lambda x: jax.pure_callback(callback, x, x) + 1)
+    with pytest.raises(KeyError, match="mine"):
+        jitted(-X)
+    with pytest.raises(IrkitError, match=r"pure_callback returned float32\[2\]; expected float32\[4\]"):
+        jitted(0 * X)
+    assert jitted(X).tolist() == [2, 3, 4, 5]
+    with pytest.raises(IrkitError, match=r"cannot save <lambda>: it uses jax\.pure_callback"):
+        jitted.save(tmp_path / "f.vmfb")
+    assert not list(tmp_path.iterdir())
