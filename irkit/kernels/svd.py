@@ -57,8 +57,8 @@ def gesdd(a: ir.Value, *, vectors: bool, full: bool) -> tuple[ir.Value, ir.Value
             u, vh = k.output([m, u_width], dtype), k.output([v_width, n], dtype)
             u_columns = k.scratch([u_width, m], dtype)
             left = int(not tall) if isinstance(tall, bool) else select(tall, 0, 1)
-            for side, target in ((left, u_columns), (1 - left, vh)):
-                transform_back(k, householders[side], tau[side, : short - side], side, bases[side], target)
+            for which, target in ((left, u_columns), (1 - left, vh)):
+                transform_back(k, householders[which], tau[which, : short - which], which, bases[which], target)
             for i, j in k.each(u_columns.T):
                 u[i, j] = u_columns[j, i] * scaling.taint
             for at in k.each(vh):

@@ -164,8 +164,8 @@ class _Network:
         state.append(self._sequence(4 * self.sizes.hidden_size))
         dh0, dc0, dgates = tensors.loop(self.sizes.max_seq_length, state, retreat)
         bias = tensors.sum_over(dgates, [0, 1])
-        dw = _Weights(*(tensors.contract(dgates, [0, 1], source, [0, 1]) for source in (done.x, hs)), bias, bias)
-        return tensors.contract(dgates, [2], w.input, [0]), dh0, dc0, dw
+        of_input, of_hidden = (tensors.contract(dgates, [0, 1], source, [0, 1]) for source in (done.x, hs))
+        return tensors.contract(dgates, [2], w.input, [0]), dh0, dc0, _Weights(of_input, of_hidden, bias, bias)
 
 
 def _descriptor(site: Site, operands: dict[str, ir.Value]) -> RnnDescriptor:

@@ -6,7 +6,7 @@ from irkit import emitters, hlo
 from irkit.lowerings.site import Site, compatible
 from irkit.mlir import ir, stablehlo
 
-TARGETS = [f"{prefix}_threefry2x32{suffix}" for prefix in ("cu", "hip") for suffix in ("", "_ffi")]
+TARGETS = [*(f"{prefix}_threefry2x32_ffi" for prefix in ("cu", "hip", "oneapi")), "cu_threefry2x32", "hip_threefry2x32"]
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
