@@ -7,6 +7,8 @@ from irkit.lowerings import tensors
 from irkit.lowerings.site import Site, compatible
 from irkit.mlir import ir, stablehlo
 
+TARGETS = [f"{prefix}solver_syrk_ffi" for prefix in ("cu", "hip", "oneapi")]
+
 
 def lower(site: Site) -> list[ir.Value]:
     site.expect(4, 1)

@@ -45,7 +45,7 @@ def _spellings(operation: str) -> list[str]:
 FAMILIES = (
     # These rows know their platforms themselves.
     *(Family(signature.summary, _spellings(name), linalg.lower, _nowhere) for name, signature in SIGNATURES.items()),
-    Family("symmetric product", ["cusolver_syrk_ffi", "hipsolver_syrk_ffi"], syrk.lower, _at_home),
+    Family("symmetric product", syrk.TARGETS, syrk.lower, _at_home),
     Family("threefry", threefry.TARGETS, threefry.lower, _at_home),
     Family("LSTM, forward", lstm.targets("rnn"), lstm.forward, _at_home),
     Family("LSTM, backward", lstm.targets("rnn_bwd"), lstm.backward, _at_home),
