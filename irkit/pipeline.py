@@ -54,7 +54,7 @@ def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disab
         *_shapes.repairs(targets),
         *_indexing.last(targets),
         *_arithmetic.last(targets),
-        *_indexing.very_last(),
+        *_indexing.very_last(targets),
         CheckLegality(targets=tuple(target.name for target in targets)),
     ).passes
     names = {step.name for step in passes}

@@ -38,6 +38,8 @@ class Contraction(NamedTuple):
     columns: Loop
     """A does not vary along it, unless this is no matrix product at all, as in a depthwise convolution."""
     sums: list[Loop]
+    is_packed: bool = False
+    """Whether B is stored as one panel after another, each as wide as a tile."""
 
     @property
     def offsets(self) -> list[Index]:
@@ -111,13 +113,19 @@ def contract(k: Kernel, work: Contraction, allocate: Allocate, share: Share | No
         for block, start, goes_on in _depth_blocks(k, work, offsets, is_reused):
             for first, count in nests.tiles(k, work.columns.size, width, share.columns):
                 corner = nests.moved(start, work.columns, first)
+                if work.is_packed:
+                    corner[B] = start[B] + first * work.depth
                 panel = block._replace(columns=work.columns._replace(size=count))
-                if is_reused and work.columns.size > 1 and (work.columns.strides[B] != 1 or _is_tall(work)):
+                if is_reused and work.columns.size > 1 and not work.is_packed and _needs_packing(work):
                     panel = _packed(k, panel, corner[B], allocate)
                     corner[B] = panel.b.offset
                 for inner in nests.walk(k, reusing, corner):
                     for top, tall in nests.tiles(k, work.rows.size, height, share.rows):
                         _tile(k, panel, nests.moved(inner, work.rows, top), tall, goes_on)
+
+
+def _needs_packing(work: Contraction) -> bool:
+    return work.columns.strides[B] != 1 or work.b.dtype != work.total or _is_tall(work)
 
 
 def _is_tall(work: Contraction) -> bool:
@@ -140,6 +148,8 @@ def _depth_blocks(
         most = work.depth
     elif is_reused:
         most = PANEL_BYTES // bytes_wide
+    elif work.is_packed:
+        most = work.depth
     else:
         # B is read once, so what counts is that the prefetcher can follow the rows that are under way.
         most = _STREAMS if work.columns.strides[B] == 1 and work.columns.size > 2 * work.tile()[1] else work.depth

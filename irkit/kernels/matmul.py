@@ -6,11 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from irkit import hlo
 from irkit.dtypes import DType
 from irkit.kernels import contraction, nests
 from irkit.kernels.builder import Kernel, View, as_dtype
 from irkit.kernels.builder.buffers import Buffer
-from irkit.kernels.contraction import DOTS_AT_ONCE, PANEL_BYTES, Contraction, Share
+from irkit.kernels.contraction import DOTS_AT_ONCE, PANEL_BYTES, A, B, C, Contraction, Share
+from irkit.kernels.nests import Loop
 from irkit.mlir import ir
 
 Plan = Callable[[View, View, View], Contraction]
@@ -23,14 +28,39 @@ _NARROWEST_STREAM = 512
 """Columns. Where B is read once, shorter pieces of its rows defeat the prefetcher."""
 
 
-def outline(plan: Plan, *types: ir.Type) -> Contraction:
-    """The plan for row-major tensors of these types, before there is a kernel."""
+def _outline(plan: Plan, lhs: ir.Value, rhs: ir.Value, result: ir.Type) -> tuple[Contraction, ir.Value, ir.Value]:
+    """The plan for row-major tensors, before there is a kernel; and the operands that it takes for A and B."""
+    types = (lhs.type, rhs.type, result)
     buffers = [Buffer(None, dtype := as_dtype(of.element_type), dtype, writable=False) for of in types]
-    return plan(*(View(buffer, (), ()).reshape(*of.shape) for buffer, of in zip(buffers, types, strict=True)))
+    work = plan(*(View(buffer, (), ()).reshape(*of.shape) for buffer, of in zip(buffers, types, strict=True)))
+    return (work, lhs, rhs) if work.a.buffer is buffers[0] else (work, rhs, lhs)
+
+
+def _prepacked(work: Contraction, weights: ir.Value) -> tuple[Contraction, ir.Value]:
+    """Puts a constant B in the order in which it will be read."""
+    shared = len(list(weights.uses)) > 1 or any(loop.strides[B] for loop in work.outer)
+    if shared or work.columns.size < nests.vector_lanes() or work.columns.strides[A] or work.b.offset != 0:
+        return work, weights
+    if (values := hlo.constant_value(weights)) is None:
+        return work, weights
+    loops, width = [*work.sums, work.columns], work.tile()[1]
+    flat = np.ascontiguousarray(values)
+    matrix = as_strided(flat, [loop.size for loop in loops], [loop.strides[B] * flat.itemsize for loop in loops])
+    matrix = np.pad(matrix.reshape(work.depth, -1), [(0, 0), (0, -work.columns.size % width)])
+    panels = matrix.reshape(work.depth, -1, width).transpose(1, 0, 2)
+    sizes = [loop.size for loop in work.sums]
+    sums = [Loop(n, (a, width * math.prod(sizes[i + 1 :]), c)) for i, (n, (a, _, c)) in enumerate(work.sums)]
+    columns = Loop(work.columns.size, (0, 1, work.columns.strides[C]))
+    packed = work._replace(columns=columns, sums=nests.merged(sums), is_packed=True)
+    return packed, hlo.constant(panels, weights.type.element_type)
 
 
 def compute(name: str, plan: Plan, lhs: ir.Value, rhs: ir.Value, result: ir.Type) -> ir.Value:
-    work = outline(plan, lhs.type, rhs.type, result)
+    work, left, right = _outline(plan, lhs, rhs, result)
+    work, right = _prepacked(work, right)
+    if not work.is_dot_products and work.columns.size > nests.vector_lanes():
+        # Each element of A is read many times, and one at a time.
+        left = hlo.convert(left, work.total.mlir)
     products = math.prod(result.shape) * work.depth
     wanted = min(-(-products // _PRODUCTS_PER_ITEM) * (1 if work.rows.size > 4 else 8), _MOST_ITEMS)
     shared = []
@@ -42,11 +72,11 @@ def compute(name: str, plan: Plan, lhs: ir.Value, rhs: ir.Value, result: ir.Type
     counts = [-(-loop.size // block) for loop, block in ((work.rows, rows), (work.columns, columns))]
     with Kernel(name, grid=[*(loop.size for loop in shared), *counts]) as k:
         target = k.output(result.shape, result.element_type)
-        work = plan(k.input(lhs), k.input(rhs), target)
+        views = k.input(left), k.input(right), target
         offsets = work.offsets
         for loop, step in zip(shared, k.ids, strict=False):
             offsets = nests.moved(offsets, loop, step)
-        a, b, c = (replace(view, offset=offset) for view, offset in zip(work[:3], offsets, strict=True))
+        a, b, c = (replace(view, offset=offset) for view, offset in zip(views, offsets, strict=True))
         spans = [
             (i * n, i * n + n) if count > 1 else None
             for i, n, count in zip(k.ids[-2:], (rows, columns), counts, strict=True)

@@ -113,3 +113,13 @@ def test_donation_changes_no_result():
     program = jax.jit(function, donate_argnums=(0, 1, 2)).lower(*arrays).as_text()
     assert "tf.aliasing_output" in program
     assert_close(irkit.runtime.Client().compile(program).execute(arrays), jax.jit(function)(*arrays), ulps=128)
+
+
+def test_a_donated_buffer_is_reused_where_that_is_safe():
+    function = irkit.jit(lambda x, y, z: (x * 2 + y.T, z + 0), donate_argnums=(0, 1, 2))
+    arrays = [normal(300, 300) for _ in range(3)]
+    buffers = irkit.device_put(arrays)
+    address = buffers[0].to_host().ctypes.data
+    results = function(*buffers)
+    assert_close(results, [arrays[0] * 2 + arrays[1].T, arrays[2]])
+    assert results[0].to_host().ctypes.data == address

@@ -7,6 +7,7 @@ import pytest
 from jax import lax
 
 from harness import RUNNABLE_TARGETS, assert_matches_xla, assert_stock_fails
+from symbolic import assert_serves_all_sizes
 
 RNG = np.random.default_rng(0)
 WILD = np.array([1, -1, 7, 2**30, -(2**31), 5, 1, 2**31 - 1], np.int32)
@@ -89,6 +90,7 @@ def windows(x, line):
             x, 0.0, lax.add, (1, 2, 3, 1), (1, 1, 2, 1), [(0, 0), (2, -1), (1, 1), (0, 0)], (1, 2, 1, 1), (1, 1, 2, 1)
         ),
         lax.reduce_window(x, jnp.inf, lax.min, (1, 1, 2, 4), (1, 1, 1, 3), "SAME"),
+        lax.reduce_window(x[0, 0], 1.0, lambda a, b: a + b, (2, 2), (1, 1), [(1, 1)] * 2),
         jnp.cumsum(x, 1),
         lax.cummax(x, 2, reverse=True),
         jnp.cumsum(line, 1),
@@ -128,7 +130,7 @@ def test_matches_xla_unfused(function):
         (lambda x, i: x.at[i].add(1), (normal(6, 20), WILD)),
         (lambda x: lax.top_k(x, 4), (with_specials(ties(3, 13)),)),
         (lambda x: windows(x, x[0, 0])[1], (ties(2, 7, 6, 3),)),
-        (lambda x: windows(x, x[0, 0])[3], (ties(2, 7, 6, 3),)),
+        (lambda x: lax.reduce_window(x, 1.0, lambda a, b: a + b, (2, 2), (1, 1), [(1, 1)] * 2), (ties(3, 3),)),
     ],
     ids=["gather", "scatter", "top_k", "select_and_scatter", "reduce_window"],
 )
@@ -165,3 +167,11 @@ def test_scatter_of_several_operands():
       return %r#0, %r#1 : tensor<5xf32>, tensor<5xi32>
     }"""  # noqa: E501
     assert_matches_xla(program, normal(5) - 1, np.zeros(5, np.int32), WILD % 6, normal(8))
+
+
+def test_symbolic_sizes():
+    def function(x):
+        order = jnp.argsort(x[:, 0])
+        return jnp.sort(x), lax.top_k(x, 1), x.at[order].add(x), jnp.cumsum(x, 1), lax.cummax(x, 0, reverse=True)
+
+    assert_serves_all_sizes(function, "f32[b,n]")

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 
 from irkit.core import Pass
 from irkit.passes.repair.clamp_indices import clamp_indices
+from irkit.passes.repair.donate_safely import DonateSafely
 from irkit.passes.repair.host_control_flow import host_control_flow
 from irkit.passes.repair.inline_calls import InlineCalls
+from irkit.passes.repair.isolate_element import isolate_element
 from irkit.passes.repair.lower_reduce_window import LowerReduceWindow
 from irkit.passes.repair.lower_scatter import LowerScatter
 from irkit.passes.repair.lower_select_and_scatter import LowerSelectAndScatter
 from irkit.passes.repair.lower_sort import LowerSort
 from irkit.passes.repair.lower_update import LowerUpdate
 from irkit.passes.repair.protect_arguments import ProtectArguments
+from irkit.passes.tune.choose_flags import ChooseFlags
 from irkit.passes.tune.fuse_small_work import FuseSmallWork
 from irkit.passes.tune.hoist_invariants import hoist_invariants
 from irkit.passes.tune.tile_contractions import TileContractions
@@ -22,7 +25,7 @@ from irkit.targets import Target
 
 
 def before_lowering(targets: Sequence[Target]) -> list[Pass]:
-    return [InlineCalls(), unroll_loops(), hoist_invariants()]
+    return [InlineCalls(), DonateSafely(), unroll_loops(), hoist_invariants()]
 
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:
@@ -41,5 +44,5 @@ def last(targets: Sequence[Target]) -> list[Pass]:
     return [FuseSmallWork(names), TileContractions(names), LowerUpdate(names)]
 
 
-def very_last() -> list[Pass]:
-    return [host_control_flow(), ProtectArguments()]
+def very_last(targets: Sequence[Target]) -> list[Pass]:
+    return [isolate_element(), host_control_flow(), ProtectArguments(), ChooseFlags(tuple(t.name for t in targets))]

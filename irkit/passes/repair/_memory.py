@@ -28,12 +28,18 @@ def keep_alive(tensors: Sequence[ir.Value]) -> None:
         ir.Operation.create("util.optimization_barrier", [tensor.type for tensor in tensors], tensors)
 
 
+def opaque(tensor: ir.Value) -> ir.Value:
+    """The same tensor, whose origin IREE cannot see."""
+    plain = signless(tensor)
+    result = ir.Operation.create("util.optimization_barrier", [plain.type], [plain]).result
+    return result if result.type == tensor.type else hlo.bitcast(result, tensor.type.element_type)
+
+
 def fresh_copy(tensor: ir.Value) -> ir.Value:
     """A copy that is made on each call. IREE would make that of a constant once, and copy it again at each update."""
     from irkit.kernels.builder.kernel import copied
 
-    tensor = signless(tensor)
-    return copied(ir.Operation.create("util.optimization_barrier", [tensor.type], [tensor]).result)
+    return copied(opaque(signless(tensor)))
 
 
 def _dynamic_axes(of: ir.Type) -> list[int]:

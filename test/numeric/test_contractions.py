@@ -1,0 +1,74 @@
+"""Products and convolutions too large to fuse, on exact numbers, in every layout that takes another path."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import irkit
+from harness import assert_matches_xla, lower
+
+RNG = np.random.default_rng(2)
+UNFUSED = ["fuse-small-work"]
+
+
+def exact(*shape, dtype=np.float32):
+    return RNG.integers(-3, 4, shape).astype(dtype)
+
+
+def convolve(x, w, layout=("NHWC", "HWIO", "NHWC"), strides=(1, 1), **options):
+    return lax.conv_general_dilated(x, w, strides, [(1, 2), (0, 1)], dimension_numbers=layout, **options)
+
+
+def test_products():
+    weights = exact(301, 150)
+
+    def function(a, b, c):
+        return (
+            a @ b,
+            a @ a.T,
+            jnp.einsum("ki,kj->ij", b, b),
+            a[:1] @ b,
+            a @ b[:, 0],
+            jnp.einsum("k,nk->n", b[:, 0], a),
+            a[:3] @ weights,
+            jnp.einsum("mk,nk->mn", a, weights.T.copy()),
+            jnp.einsum("bqhd,bkhd->bhqk", c, c),
+            jnp.matmul(a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32),
+            jnp.matmul(a.astype(jnp.int8), b.astype(jnp.uint8), preferred_element_type=jnp.int32),
+        )
+
+    assert_matches_xla(function, exact(403, 301), exact(301, 1100), exact(2, 50, 3, 20), ulps=0, disable=UNFUSED)
+
+
+def test_convolutions():
+    weights = exact(3, 2, 24, 70)
+
+    def function(x, w):
+        return (
+            convolve(x, w),
+            convolve(x, weights, strides=(2, 1), rhs_dilation=(1, 2)),
+            convolve(x, w[:, :, :1, :24], feature_group_count=24),
+            convolve(x, w[:, :, :8, :36], feature_group_count=3, lhs_dilation=(2, 1)),
+            convolve(x, w[..., :8], batch_group_count=2),
+            convolve(x.transpose(0, 3, 1, 2), w.transpose(3, 2, 0, 1), ("NCHW", "OIHW", "NCHW")),
+        )
+
+    assert_matches_xla(function, exact(2, 15, 19, 24), exact(3, 3, 24, 40), ulps=0, disable=UNFUSED)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "dtype", "tiled", "im2col"),
+    [
+        (jnp.matmul, [(130, 130)] * 2, np.float32, True, False),
+        (jnp.matmul, [(130, 130)] * 2, jnp.bfloat16, False, False),
+        (convolve, [(1, 32, 32, 16), (3, 3, 16, 16)], np.float32, True, True),
+    ],
+)
+def test_flags_for_what_is_left_to_iree(function, shapes, dtype, tiled, im2col):
+    arguments = [exact(*shape, dtype=dtype) for shape in shapes]
+    options = {"disable": [*UNFUSED, "tile-contractions"]}
+    flags = irkit.compile(lower(function, *arguments), **options)["cpu"].flags
+    assert ("--iree-opt-data-tiling=true" in flags) == tiled
+    assert ("--iree-global-opt-use-im2col-for-convs=true" in flags) == im2col
+    assert_matches_xla(function, *arguments, ulps=0, **options)
