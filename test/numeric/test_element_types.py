@@ -86,8 +86,17 @@ def test_a_product_with_a_constant_on_vulkan():
         return x @ jnp.full((40, 6), 2.0) + y
 
     inputs = [integers("f", 9, 40), integers("f", 9, 6)]
+    # Plain IREE's fault is a race, which no test can be sure to lose.
     assert_matches_xla(function, *inputs, target="vulkan")
-    assert_stock_fails(function, *inputs, target="vulkan")
+
+
+@vulkan
+def test_python_numbers_on_a_target_without_f64(x64):
+    text = lower(lambda x: jnp.where(x > 0, x, 0.1), integers("f", 5))
+    assert "f64" in text
+    assert_matches_xla(text, integers("f", 5) - 99, target="vulkan")
+    with pytest.raises(irkit.IrkitError, match="uses f64, which the target 'vulkan' lacks"):
+        irkit.compile(lower(jnp.sin, integers("d", 5)), "vulkan")
 
 
 @pytest.mark.parametrize("target", RUNNABLE_TARGETS)

@@ -24,6 +24,7 @@ from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
 from irkit.passes.repair.extend_unsigned import extend_unsigned
 from irkit.passes.repair.flatten_tuples import FlattenTuples
+from irkit.passes.repair.fold_f64_constants import FoldF64Constants
 from irkit.passes.repair.isolate_constant_factor import IsolateConstantFactor
 from irkit.passes.repair.isolate_strided import IsolateStrided
 from irkit.passes.repair.promote_reduce import promote_reduce
@@ -48,6 +49,7 @@ def before_lowering(targets: Sequence[Target], demote_f64: bool) -> list[Pass]:
 def before_indexing(targets: Sequence[Target]) -> list[Pass]:
     names = tuple(target.name for target in targets)
     return [
+        FoldF64Constants(targets=names),
         ExpandChlo(),
         ExpandRng(targets=names),
         expand_batch_norm_grad(),

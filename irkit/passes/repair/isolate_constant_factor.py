@@ -31,7 +31,7 @@ class IsolateConstantFactor(Pass):
         return self.apply_surveyed(module, Survey(module))
 
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        # Any other argument may turn out to be a constant, once IREE has inlined calls and simplified loops.
+        # Any other argument may turn out to be a constant, once IREE has simplified a loop.
         varying = {value for function in mlir.entry_points(module) for value in function.regions[0].blocks[0].arguments}
         for op in survey.all_ops:
             if op.name not in ("func.call", "stablehlo.while") and not varying.isdisjoint(op.operands):

@@ -7,22 +7,17 @@ Instead: a barrier between them.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from irkit import mlir
 from irkit.core import Pass, Replacement, Survey, rewrite_each
 from irkit.mlir import ir, stablehlo
+from irkit.passes.repair._splitting import stablehlo_ops
 
-
-def _names(names: str) -> tuple[str, ...]:
-    return tuple(f"stablehlo.{name}" for name in names.split())
-
-
-_INDEXING = _names("reverse gather dynamic_gather torch_index_select")
-_SLICES = _names("slice dynamic_slice real_dynamic_slice")
-_PARTS = _names("real imag")
-_VIEWS = _SLICES + _names("reshape transpose broadcast_in_dim convert bitcast_convert")
+_INDEXING = stablehlo_ops("reverse gather dynamic_gather torch_index_select")
+_SLICES = stablehlo_ops("slice dynamic_slice real_dynamic_slice")
+_PARTS = stablehlo_ops("real imag")
+_VIEWS = _SLICES | stablehlo_ops("reshape transpose broadcast_in_dim convert bitcast_convert")
 
 
 @dataclass(frozen=True)
@@ -38,34 +33,17 @@ class IsolateStrided(Pass):
         return self.apply_surveyed(module, Survey(module))
 
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        functions = {mlir.symbol_name(function): function for function in mlir.functions(module)}
-        calls = defaultdict(list)
-        for call in survey.ops("func.call"):
-            calls[call.attributes["callee"].value].append(call)
+        return rewrite_each(survey.ops(*_INDEXING), _isolate)
 
-        def sources(value: ir.Value) -> list[ir.Value]:
-            """What the value is a view of, once IREE has inlined the calls."""
-            if not isinstance(value, ir.OpResult):
-                owner = value.owner.owner.operation
-                callers = calls[mlir.symbol_name(owner)] if owner.name == "func.func" else ()
-                return [call.operands[ir.BlockArgument(value).arg_number] for call in callers]
-            op = value.owner.operation
-            if op.name == "func.call":
-                bodies = functions[op.attributes["callee"].value].regions[0].blocks
-                return [mlir.terminator(body).operands[value.result_number] for body in bodies]
-            return [op.operands[0]] if op.name in _VIEWS else []
 
-        def isolate(op: ir.OpView) -> Replacement:
-            pending, seen = [op.operands[0]], set()
-            while pending and not _is_strided(pending[-1]):
-                seen.add(value := pending.pop())
-                pending += (source for source in sources(value) if source not in seen)
-            if not pending:
-                return None
-            op.operands[0] = stablehlo.OptimizationBarrierOp([op.operands[0]]).results[0]
-            return op.results
-
-        return rewrite_each(survey.ops(*_INDEXING), isolate)
+def _isolate(op: ir.OpView) -> Replacement:
+    value = op.operands[0]
+    while not _is_strided(value):
+        if not isinstance(value, ir.OpResult) or value.owner.operation.name not in _VIEWS:
+            return None
+        value = value.owner.operands[0]
+    op.operands[0] = stablehlo.OptimizationBarrierOp([op.operands[0]]).results[0]
+    return op.results
 
 
 def _is_strided(value: ir.Value) -> bool:
