@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 from irkit import mlir
 from irkit.compatibility import CONSUMER_ATTRIBUTE, consumers
 from irkit.compatibility.consumers import Consumer
 from irkit.errors import IrkitError, UsageError, shorten
 from irkit.mlir import ir, stablehlo
+
+# jaxlib's MLIR and IREE's disagree on the custom form of a kernel's scratch memory. Both read the generic form.
+_ALLOCA = re.compile(rb"(?m)^( *%\w+ = )memref\.alloca\(\) \{?alignment = (\d+)(?: : i64\})? : (?=memref<)")
+_GENERIC_ALLOCA = rb'\1"memref.alloca"() <{alignment = \2 : i64, operandSegmentSizes = array<i32: 0, 0>}> : () -> '
 
 
 def consumer_of(module: ir.Module) -> Consumer | None:
@@ -29,7 +35,8 @@ def serialize(module: ir.Module, *, bytecode: bool = False, generic: bool = Fals
         return print_module(copy, syntax, generic=generic, debug_info=debug_info).encode()
     if bytecode:
         return mlir.to_bytecode(module)
-    return bytes(module.operation.get_asm(binary=True, print_generic_op_form=generic, enable_debug_info=debug_info))
+    text = bytes(module.operation.get_asm(binary=True, print_generic_op_form=generic, enable_debug_info=debug_info))
+    return _ALLOCA.sub(_GENERIC_ALLOCA, text) if b"memref.alloca" in text else text
 
 
 def _portable_artifact(module: ir.Module, consumer: Consumer) -> bytes:

@@ -84,6 +84,7 @@ _TYPES = "(tensor<1x5x5x1xf32>, tensor<2x3x1x1xf32>) -> tensor<1x4x3x1xf32>"
 _CONVOLUTION = """dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]>,
     batch_group_count = 1 : i64, feature_group_count = 1 : i64"""
 _IMAGE = "%x: tensor<1x5x5x1xf32>, %k: tensor<2x3x1x1xf32>"
+_MESH = jax.sharding.Mesh(jax.devices()[:1], "x")
 X = normal(4, 4)
 WORDS = integers(4, 4, low=-(2**31), high=2**31)
 
@@ -107,7 +108,7 @@ CASES = {
     "ragged_rows": (_ragged(([1], [1]), [0]), normal(6, 3), normal(2, 3, 4), np.int32([2, 3])),
     "ragged_contraction": (_ragged(([1], [0]), []), normal(3, 6), normal(6, 4), np.int32([2, 4])),
     "sharding": (
-        lambda x: lax.with_sharding_constraint(x * 2, jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:1], "x"), jax.P("x"))),
+        lambda x: lax.with_sharding_constraint(x * 2, jax.NamedSharding(_MESH, jax.P("x"))),
         X,
     ),
     **{

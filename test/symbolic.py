@@ -47,37 +47,37 @@ def assert_serves_all_sizes(function, signature, target="cpu", sizes=SIZES, ulps
         assert_close(run_vmfb(vmfb, inputs, want, target), want, ulps)
 
 
-def _weights(*shape):
+def weights(*shape):
     return (np.random.default_rng(sum(shape)).normal(size=shape) / np.sqrt(np.prod(shape[:-1]))).astype(np.float32)
 
 
-def _convolve(x, kernel, strides=(1, 1), padding="SAME", **options):
+def convolve(x, kernel, strides=(1, 1), padding="SAME", **options):
     return lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"), **options)
 
 
 def mlp(x):
-    return jax.nn.log_softmax(jax.nn.gelu(x @ _weights(8, 16) + 1) @ _weights(16, 4))
+    return jax.nn.log_softmax(jax.nn.gelu(x @ weights(8, 16) + 1) @ weights(16, 4))
 
 
 def cnn(x):
-    x = jax.nn.relu(_convolve(x, _weights(3, 3, 2, 4)))
+    x = jax.nn.relu(convolve(x, weights(3, 3, 2, 4)))
     x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
-    return _convolve(x, _weights(3, 3, 4, 5), (2, 2)).mean((1, 2)) @ _weights(5, 3)
+    return convolve(x, weights(3, 3, 4, 5), (2, 2)).mean((1, 2)) @ weights(5, 3)
 
 
 def transformer(tokens):
     b, n = tokens.shape
-    x = jnp.asarray(_weights(6, 8))[tokens] + jnp.sin(jnp.arange(n)[:, None] / 2.0 ** jnp.arange(8))
+    x = jnp.asarray(weights(6, 8))[tokens] + jnp.sin(jnp.arange(n)[:, None] / 2.0 ** jnp.arange(8))
     normed = (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
-    q, k, v = (part.reshape(b, n, 2, 4) for part in jnp.split(normed @ _weights(8, 24), 3, -1))
+    q, k, v = (part.reshape(b, n, 2, 4) for part in jnp.split(normed @ weights(8, 24), 3, -1))
     scores = jnp.where(jnp.tril(jnp.ones((n, n), bool)), jnp.einsum("bqhd,bkhd->bhqk", q, k) / 2, -1e9)
     x += jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores), v).reshape(b, n, 8)
-    return x, (x[:, -1] @ _weights(8, 6)).argmax(-1)
+    return x, (x[:, -1] @ weights(8, 6)).argmax(-1)
 
 
 def rnn(xs):
     def step(h, x):
-        h = jnp.tanh(h @ _weights(4, 4) + x)
+        h = jnp.tanh(h @ weights(4, 4) + x)
         return h, h
 
     return lax.scan(step, jnp.zeros(xs.shape[1:]), xs)

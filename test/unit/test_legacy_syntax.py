@@ -132,8 +132,9 @@ def test_ops_that_only_mhlo_has():
 
 def test_a_dropped_fft_call_becomes_the_op():
     descriptor = [20, 0, 0, 0, 0, 0, 14, 0, 16, 0, 8, 0, 0, 0, 6, 0, 12, 0, 7, 0, 14, 0, 0, 0, 0, 0, 2, 1, 1, 0, 0, 0]
+    descriptor += [4, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0]
     text = f"""func.func @main(%x: tensor<4xf32>) -> tensor<3xcomplex<f32>> {{
-      %d = stablehlo.constant dense<{descriptor + [4, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0]}> : tensor<44xui8>
+      %d = stablehlo.constant dense<{descriptor}> : tensor<44xui8>
       %n = stablehlo.constant dense<4> : tensor<1xi32>
       %one = stablehlo.constant dense<1> : tensor<1xi32>
       %scale = stablehlo.constant dense<1.0> : tensor<1xf64>

@@ -12,6 +12,7 @@ from irkit.passes.repair.dynamic_convolution import dynamic_convolution
 from irkit.passes.repair.dynamic_dot import dynamic_dot
 from irkit.passes.repair.dynamic_gather import dynamic_gather
 from irkit.passes.repair.dynamic_pad import dynamic_pad
+from irkit.passes.repair.dynamic_precision import dynamic_precision
 from irkit.passes.repair.dynamic_reduce import dynamic_reduce
 from irkit.passes.repair.dynamic_reshape import dynamic_reshape
 from irkit.passes.repair.dynamic_slice import dynamic_slice
@@ -38,6 +39,7 @@ def repairs(targets: Sequence[Target]) -> list[Pass]:
         dynamic_slice(),
         dynamic_reduce(),
         dynamic_barrier(),
+        dynamic_precision(),
         DynamicUnsigned(),
         dynamic_broadcast(),
         dynamic_reshape(),

@@ -25,14 +25,15 @@ def shape_assertion(op: ir.OpView) -> Replacement:
     condition = op.operands[0]
     if (known := hlo.constant_value(condition)) is not None:
         if not known:
-            raise refuse(op, f"fails: {_message(op)}")
+            raise refuse(op, f"fails: {failure(op)}")
         return []
     holds = ir.Operation.create("tensor.extract", [condition.type.element_type], [condition]).result
-    ir.Operation.create("cf.assert", operands=[holds], attributes={"msg": ir.StringAttr.get(_message(op))})
+    ir.Operation.create("cf.assert", operands=[holds], attributes={"msg": ir.StringAttr.get(failure(op))})
     return []
 
 
-def _message(op: ir.OpView) -> str:
+def failure(op: ir.OpView) -> str:
+    """JAX's message, with the sizes that are known filled in."""
     values = [hlo.constant_value(operand) for operand in list(op.operands)[1:]]
     known = {str(i): str(value) for i, value in enumerate(values) if value is not None}
     template = op.attributes["error_message"].value if "error_message" in op.attributes else "a shape assertion failed"

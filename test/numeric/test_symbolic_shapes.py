@@ -1,0 +1,185 @@
+"""One artifact serves every size, and `--refine-shapes` fixes them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from symbolic import MODELS, SIZES, assert_serves_all_sizes, convolve, exported, inputs_for, weights
+
+import irkit
+from irkit.errors import UsageError
+from irkit.passes.refine_shapes import RefineShapes
+
+from harness import (
+    RUNNABLE_TARGETS,
+    RunError,
+    assert_close,
+    assert_matches_xla,
+    compile_stock,
+    on_iree,
+    on_xla,
+    run_vmfb,
+)
+
+X = "f32[b,n]"
+
+
+def convolutions(x):
+    grouped = convolve(x, weights(3, 3, 1, 4), (2, 1), feature_group_count=2)
+    return grouped, jax.grad(lambda kernel: (convolve(x, kernel) ** 2).sum())(weights(3, 3, 2, 2))
+
+
+def pads(x):
+    shared = jnp.pad(x * 2, 1), jnp.pad(x * 3, 1)
+    return *shared, lax.pad(x, 1.0, [(1, 2, 1), (-1, -2, 2)]), jnp.pad(x, [(0, x.shape[1]), (0, -x.shape[1] % 4)])
+
+
+def slices(x, i):
+    strided = lax.slice(x, (0, 1), x.shape, (1, 2))
+    return strided, lax.dynamic_slice(x, (i, i), (1, 2)), lax.dynamic_slice_in_dim(x, 9 * i, 2, 1)
+
+
+def two_updates(x):
+    made = (lax.broadcasted_iota(x.dtype, x.shape, 0), jnp.zeros_like(x))
+    return [lax.dynamic_update_slice(y, x[:1] * factor, (0, 0)) for y in made for factor in (2, 3)]
+
+
+# For each repair, a program that needs it.
+REPAIRS = {
+    "dynamic-barrier": (lambda x: lax.optimization_barrier(x + 1) * 2, X),
+    "dynamic-broadcast": (lambda x: x[:, None] * x[:, :, None], X),
+    "dynamic-concatenate": (lambda x: jnp.concatenate([x, x + 1, x[:, :2]], 1), "ui32[b,n]"),
+    "dynamic-convolution": (convolutions, "f32[b,n,n,2]"),
+    "dynamic-dot": (lambda x, y: (jnp.einsum("bnk,mk->bmn", x, x[0]), y @ y.T), "f32[b,n,2] ui8[b,n]"),
+    "dynamic-gather": (lambda x, i: (x[:, i], jnp.take(x, i, 0, mode="clip")), f"{X} i32[n]"),
+    "dynamic-pad": (pads, X),
+    "dynamic-precision": (lambda x: lax.reduce_precision(x, 5, 7), X),
+    "dynamic-reduce": (lambda q: jax.nn.dot_product_attention(q, q, q, is_causal=True), "f32[b,n,2,4]"),
+    "dynamic-reshape": (lambda x, z: (x.reshape(-1), z.T.reshape(1, -1)), f"{X} complex<f32>[b,n]"),
+    "dynamic-slice": (slices, f"{X} i32[]"),
+    "dynamic-unsigned": (lambda x: lax.iota("uint32", x.shape[1]) * jnp.uint32(x.shape[0]), X),
+    "separate-generated": (two_updates, X),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_one_artifact_serves_every_size(name):
+    assert_serves_all_sizes(*MODELS[name])
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS[1:])
+@pytest.mark.parametrize("name", ["mlp", "transformer", "scan"])
+def test_on_the_other_targets(name, target):
+    assert_serves_all_sizes(*MODELS[name], target, SIZES[:2])
+
+
+@pytest.mark.parametrize("name", REPAIRS)
+def test_each_repair(name):
+    assert_serves_all_sizes(*REPAIRS[name])
+
+
+@pytest.mark.parametrize("name", REPAIRS)
+def test_plain_iree_still_needs_it(name):
+    function, signature = REPAIRS[name]
+    program, inputs = exported(function, signature), inputs_for(signature, SIZES[1])
+    want = [np.asarray(x) for x in jax.tree.leaves(program.call(*inputs))]
+    with pytest.raises((irkit.IrkitError, RunError, AssertionError, ValueError)):
+        assert_close(run_vmfb(compile_stock(program), inputs, want), want, 256)
+
+
+def test_updates_of_an_iota_of_fixed_size():
+    x = np.ones((300, 400), np.float32)
+    assert_matches_xla(two_updates, x)
+    with pytest.raises(AssertionError):
+        assert_matches_xla(two_updates, x, disable=["separate-generated"])
+
+
+def test_a_loop_carries_several_tensors_of_symbolic_size():
+    assert_serves_all_sizes(lambda x: lax.scan(lambda c, row: (c + row, (c * 2, c * 3)), x[0], x), X)
+
+
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS[:2])
+def test_a_gather_clamps_every_type_of_index(target):
+    types = [f"{sign}i{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    numbers = "#stablehlo.gather<offset_dims = [1], start_index_map = [0], index_vector_dim = 1>"
+    gathers = "\n".join(
+        f"""%r{t} = "stablehlo.gather"(%x, %{t}) {{dimension_numbers = {numbers}, slice_sizes = array<i64: 2>}}
+            : (tensor<?xf32>, tensor<?x{t}>) -> tensor<?x2xf32>"""
+        for t in types
+    )
+    results = ", ".join(["tensor<?x2xf32>"] * len(types))
+    program = f"""func.func @main(%x: tensor<?xf32>, {", ".join(f"%{t}: tensor<?x{t}>" for t in types)}) -> ({results}) {{
+        {gathers}
+        return {", ".join(f"%r{t}" for t in types)} : {results}
+    }}"""
+    x, limits = np.arange(200, dtype=np.float32), [np.iinfo(t.replace("i", "int")) for t in types]
+    indices = [np.array([each.min, 3, each.max // 2 + 1, each.max], each.dtype) for each in limits]
+    want = [np.array([x[min(max(i, 0), 198) :][:2] for i in each.tolist()]) for each in indices]
+    assert_close(on_iree(program, x, *indices, target=target, like=want), want)
+
+
+def test_a_size_of_one_expands_outside_jax():
+    program = """func.func @main(%x: tensor<?xf32>, %shape: tensor<1xi32>) -> tensor<?xf32> {
+      %0 = stablehlo.dynamic_broadcast_in_dim %x, %shape, dims = [0] : (tensor<?xf32>, tensor<1xi32>) -> tensor<?xf32>
+      return %0 : tensor<?xf32>
+    }"""
+    for x, want in (([7], [7, 7, 7]), ([1, 2, 3], [1, 2, 3])):
+        assert on_iree(program, np.float32(x), np.int32([3]), like=[np.float32(want)])[0].tolist() == want
+
+
+def test_sizes_that_do_not_match_fail_with_the_message_of_jax():
+    program, inputs = exported(jnp.add, "f32[b] f32[b]"), [np.ones(3, np.float32), np.ones(4, np.float32)]
+    with pytest.raises(RunError, match="Input shapes do not match the polymorphic shapes specification"):
+        run_vmfb(irkit.compile(program)["cpu"].vmfb, inputs, inputs[:1])
+    # Plain IREE goes on without a word.
+    run_vmfb(compile_stock(program), inputs, inputs[:1])
+    with pytest.raises(irkit.IrkitError, match=r"args\[1\].shape\[0\] \(= 4\)"):
+        RefineShapes("3,4").run(irkit.load(program))
+
+
+def test_sizes_are_computed_on_the_host():
+    def dispatches(**options):
+        return irkit.compile(program, **options)["cpu"].vmfb.count(b"main_dispatch_")
+
+    program = exported(lambda x: x.reshape(-1, 2), "f32[2*b]")
+    assert dispatches() == 0 < dispatches(disable=["host-shapes", "fuse-small-work"])
+
+
+REFINED = MODELS | {
+    "two_windows": (lambda x: jnp.cumsum(jnp.cumsum(x, 1)[:, 1:], 0), X),
+    "top_k": (lambda x: lax.top_k(x, x.shape[1] - 1), X),
+    "bits": (lambda x: jax.random.bits(jax.random.key(1, impl="rbg"), x.shape), X),
+}
+
+
+@pytest.mark.parametrize("name", REFINED)
+def test_refining_leaves_no_symbolic_size(name):
+    function, signature = REFINED[name]
+    program, inputs = exported(function, signature), inputs_for(signature, SIZES[1])
+    refined = RefineShapes(",".join("x".join(map(str, x.shape)) for x in inputs)).run(irkit.load(program))
+    assert "?" not in str(refined)
+    assert_close(on_xla(refined, *inputs), jax.tree.leaves(program.call(*inputs)), 256)
+
+
+def test_refining_an_export_for_several_platforms():
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b"), np.float32)
+    program = jax.export.export(jax.jit(lambda x: x + x.shape[0]), platforms=["tpu", "cpu"])(shape)
+    x = np.ones(3, np.float32)
+    assert_close(on_iree(program, x, like=[x], passes=[RefineShapes("3")]), [x + 3])
+
+
+@pytest.mark.parametrize(
+    ("shapes", "error", "cause"),
+    [
+        ("4x", UsageError, "a shape is written like"),
+        ("4x8} cse{", UsageError, "a shape is written like"),
+        ("4x8,2", irkit.IrkitError, "has 1 arguments, but 2 shapes"),
+        ("4x9", irkit.IrkitError, r"takes tensor<\?x8xf32> as argument 0, which cannot be 4x9"),
+        ("4x8xi32", irkit.IrkitError, "cannot be 4x8xi32"),
+        ("_", irkit.IrkitError, "whose shape must be given"),
+    ],
+)
+def test_bad_shapes(shapes, error, cause):
+    with pytest.raises(error, match=cause):
+        RefineShapes(shapes).run(irkit.load(exported(*MODELS["mlp"])))
