@@ -22,11 +22,13 @@ from irkit.kernels.builder import (
     Scalar,
     View,
     ceil_div,
+    const,
     dims,
     machine,
     make_complex,
     maximum,
     minimum,
+    multiply_add,
     product,
     real_dtype,
 )
@@ -97,6 +99,15 @@ def _padded_length(n: int) -> int:
     return min(odd << (math.ceil((2 * n - 1) / odd) - 1).bit_length() for odd in (1, 3, 5))
 
 
+def _times(x: Scalar, y: Scalar) -> Scalar:
+    return make_complex(multiply_add(x.real, y.real, -(x.imag * y.imag)), multiply_add(x.real, y.imag, x.imag * y.real))
+
+
+def _plus_multiple(total: Scalar, x: Scalar, factor: float) -> Scalar:
+    scale = const(factor, x.real.dtype)
+    return make_complex(multiply_add(x.real, scale, total.real), multiply_add(x.imag, scale, total.imag))
+
+
 def _times_minus_i(x: Scalar) -> Scalar:
     return make_complex(x.imag, -x.real)
 
@@ -116,9 +127,12 @@ def _butterfly(x: Sequence[Scalar]) -> list[Scalar]:
     result = [sum(sums, x[0])] * n
     for j in half:
         roots = _roots(np.array(half) * j, n)
-        cosines = sum((s * float(w.real) for s, w in zip(sums, roots, strict=True)), x[0])
-        first, *others = (d * float(-w.imag) for d, w in zip(differences, roots, strict=True))
-        sines = _times_minus_i(sum(others, first))
+        cosines, sines = x[0], differences[0] * float(-roots[0].imag)
+        for term, root in zip(sums, roots, strict=True):
+            cosines = _plus_multiple(cosines, term, root.real)
+        for term, root in zip(differences[1:], roots[1:], strict=True):
+            sines = _plus_multiple(sines, term, -root.imag)
+        sines = _times_minus_i(sines)
         result[j], result[-j] = cosines + sines, cosines - sines
     return result
 
@@ -126,7 +140,8 @@ def _butterfly(x: Sequence[Scalar]) -> list[Scalar]:
 class _Transform:
     """The forward transforms of `columns` sequences of length `n`, which lie side by side in working memory."""
 
-    def __init__(self, k: Kernel, n: int, columns: int, real: dtypes.DType) -> None:
+    def __init__(self, k: Kernel, host: ir.InsertionPoint, n: int, columns: int, real: dtypes.DType) -> None:
+        self._host = host
         self.k, self.n, self.columns, self.real = k, n, columns, real
         self.length = _padded_length(n)
         self.lanes = machine().lanes(real)
@@ -135,7 +150,7 @@ class _Transform:
         self.data, self._spare = _Array([planes[0], planes[1]]), _Array([planes[2], planes[3]])
 
     def table(self, values: np.ndarray) -> _Array:
-        with self.k._on_host():
+        with self._host:
             constant = hlo.constant([values.real, values.imag], self.real.mlir)
         view = self.k.input(constant, whole=True)
         return _Array([view[0], view[1]])
@@ -170,7 +185,7 @@ class _Transform:
 
         def butterfly(start: Index, width: int, twiddle: Index | Lanes) -> list[Scalar]:
             first, *others = _butterfly([source[at(start + j * count * stride, width)] for j in range(radix)])
-            return [first, *(x * twiddles[j, twiddle] if twiddles else x for j, x in enumerate(others))]
+            return [first, *(_times(x, twiddles[j, twiddle]) if twiddles else x for j, x in enumerate(others))]
 
         if packed:
             for step, steps in self.spans(count, self.lanes // stride):
@@ -234,11 +249,12 @@ def _along(axis: int, kind: str, operand: Tensors, n: int, *, split: bool) -> li
     share = ceil_div(items, workers)
     elements = [real.mlir] * (1 if kind == "IRFFT" else 2) if split or kind == "IRFFT" else [f"complex<{real.mlir}>"]
 
+    host = ir.InsertionPoint.current
     with Kernel(kind.lower(), grid=[workers]) as k:
         source = _Array([k.input(x, whole=True).reshape(outer, shape[axis] * inner) for x in operand])
         outputs = [k.output(result_shape, element, whole=True) for element in elements]
         target = _Array([view.reshape(outer, result_shape[axis] * inner) for view in outputs])
-        transform = _Transform(k, n // 2 if "R" in kind and n % 2 == 0 else n, columns, real)
+        transform = _Transform(k, host, n // 2 if "R" in kind and n % 2 == 0 else n, columns, real)
         for item in k.range(k.ids[0] * share, minimum(k.ids[0] * share + share, items)):
             row, tile = item // tiles, item % tiles
             if "R" in kind:
@@ -273,7 +289,7 @@ def _untangled(t: _Transform, source: _Array, count: int, *, inverse: bool) -> I
     table = t.table(weights.conj() if inverse else weights)
     for j, width in t.spans(count):
         mirror = lanes.reverse(source[at(t.n - (width - 1) - j, width)]).conj()
-        yield at(j, width), mirror + table[at(j, width)] * (source[at(j, width)] - mirror)
+        yield at(j, width), mirror + _times(table[at(j, width)], source[at(j, width)] - mirror)
 
 
 def _even_forward(t: _Transform, source: _Array, target: _Array) -> None:

@@ -95,6 +95,13 @@ def test_convolution_and_conversion():
     assert_matches_xla(function, normal(1, 2, 7), normal(3, 2, 3))
 
 
+def test_tensors_too_large_for_one_small_kernel():
+    def function(z, x):
+        return jnp.exp(z) * x + 2j, jnp.where(x > 0, z, 1j) / x[0, 0], z.imag.T, abs(z)
+
+    assert_matches_xla(function, normal(7, 9001), normal(7, 9001, seed=1).real, disable=["fuse-small-work"])
+
+
 def test_a_bitcast_between_complex_types():
     text = """func.func @main(%z: tensor<3xcomplex<f64>>) -> tensor<3x2xcomplex<f32>> {
       %0 = stablehlo.negate %z : tensor<3xcomplex<f64>>

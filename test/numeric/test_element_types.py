@@ -16,6 +16,7 @@ from harness import (
     assert_close,
     assert_matches_xla,
     assert_stock_fails,
+    lower,
     on_iree,
     on_xla,
     run_vmfb,

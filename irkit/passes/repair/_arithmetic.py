@@ -35,7 +35,7 @@ from irkit.passes.repair.size_unsigned import size_unsigned
 from irkit.passes.repair.split_complex import SplitComplex
 from irkit.passes.repair.split_int64 import SplitInt64
 from irkit.passes.repair.trim_convolution import trim_convolution
-from irkit.passes.repair.view_complex import view_complex
+from irkit.passes.repair.view_complex import ViewComplex
 from irkit.passes.repair.widen_bool import WidenBool
 from irkit.passes.repair.widen_types import WidenTypes
 from irkit.targets import Target
@@ -94,7 +94,7 @@ def last(targets: Sequence[Target]) -> list[Pass]:
         IsolateConstantFactor(targets=names),
         reverse_unsigned(),
         reinterpret_bitcast(),
-        view_complex(),
+        ViewComplex(targets=names),
         WidenBool(targets=names),
         size_unsigned(),
     ]

@@ -1,4 +1,8 @@
-// RUN: irkit-opt --view-complex %s | FileCheck %s
+// RUN: irkit-opt --view-complex=targets=vmvx %s | FileCheck %s
+// RUN: irkit-opt --view-complex %s | FileCheck %s --check-prefix=CPU
+
+// CPU: "flow.dispatch"({{.*}}@complex_parts_
+// CPU: "flow.dispatch"({{.*}}@complex_join_
 
 // CHECK-LABEL: func @part(
 // CHECK: "flow.tensor.bitcast"(%arg0) {{.*}} -> tensor<4x2xf32>
