@@ -44,6 +44,7 @@ def scatters(x, i, u):
     return (
         x.at[i].add(u),
         x.at[i].set(u),
+        (x * x).at[i[:6] % 6].add((x * x)),
         x.at[i, i[::-1]].max(u[:, 0]),
         x.at[1:-1].add(1),
         x.at[1:-1, 2:5].multiply(u[:4, :3]),

@@ -258,6 +258,7 @@ class Kernel(Control):
         if not bound:
             return
         name = self._define()
+        self._separate([tied for _, _, tied in bound if tied >= 0])
         result_sizes = [size for _, shape, _ in bound for size in _dynamic(shape)]
         segments = [[lift(self._workgroups).value], self._operands, self._operand_sizes, result_sizes]
         dispatch = ir.Operation.create(
@@ -272,6 +273,24 @@ class Kernel(Control):
         )
         for (buffer, _, _), result in zip(bound, dispatch.results, strict=True):
             buffer.tensor = _retyped(result, buffer.dtype)
+
+    def _separate(self, tied: Sequence[int]) -> None:
+        """Copies each operand that may turn out to be a tied one as well, since IREE would bind the two as one."""
+
+        def may_equal(first: ir.Type, second: ir.Type) -> bool:
+            if (
+                not isinstance(second, ir.RankedTensorType)
+                or as_dtype(first.element_type).bits != as_dtype(second.element_type).bits
+            ):
+                return False
+            is_static = first.has_static_shape and second.has_static_shape
+            return math.prod(first.shape) == math.prod(second.shape) if is_static else second.rank > 0
+
+        for position, operand in enumerate(self._operands):
+            rivals = [other for other in tied if position not in tied or other < position]
+            if any(may_equal(self._operands[other].type, operand.type) for other in rivals):
+                # The barrier keeps two copies of one tensor from being merged again.
+                self._operands[position] = copied(stablehlo.optimization_barrier([operand]))
 
     def _define(self) -> str:
         """Puts the executable in the module, unless an equal one is there, and returns its name."""
