@@ -5,9 +5,13 @@ from __future__ import annotations
 import functools
 import importlib
 import io
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+# As JAX does before it loads jaxlib; XLA would otherwise log each client that it starts.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo

@@ -48,6 +48,7 @@ def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disab
         *_shapes.before_lowering(targets),
         *_arithmetic.before_lowering(targets, demote_f64),
         CustomCallLower(targets=tuple(target.name for target in targets)),
+        *_indexing.after_lowering(),
         *_arithmetic.before_indexing(targets),
         *_arithmetic.repairs(targets),
         *_indexing.repairs(targets),

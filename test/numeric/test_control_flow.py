@@ -9,6 +9,7 @@ from jax import lax
 import irkit
 import irkit.runtime
 from harness import RUNNABLE_TARGETS, assert_close, assert_matches_xla, lower
+from symbolic import assert_serves_all_sizes
 
 RNG = np.random.default_rng(1)
 ON_HOST = ["fuse-small-work"]
@@ -123,3 +124,17 @@ def test_a_donated_buffer_is_reused_where_that_is_safe():
     results = function(*buffers)
     assert_close(results, [arrays[0] * 2 + arrays[1].T, arrays[2]])
     assert results[0].to_host().ctypes.data == address
+
+
+def test_a_kernel_with_several_results_and_no_operand():
+    assert_serves_all_sizes(lambda x: jax.random.bits(jax.random.key(1), x.shape), "f32[b]")
+
+
+def test_a_scan_of_symbolic_length():
+    assert_serves_all_sizes(lambda xs: lax.scan(lambda h, x: (h + x,) * 2, xs[0], xs), "f32[n,3]")
+
+
+def test_more_arguments_than_a_dispatch_has_bindings():
+    assert_matches_xla(
+        lambda *xs: [x * 2 + y for x, y in zip(xs, xs[::-1], strict=True)], *(normal(3) for _ in range(40))
+    )

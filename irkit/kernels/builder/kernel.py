@@ -139,6 +139,7 @@ class Kernel(Control):
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         left_open = self._scopes[-1] is not self._body
         if error is None and not left_open:
+            self._anchor()
             next(self._items, None)
         while self._scopes:
             self._close(self._scopes[-1])
@@ -204,6 +205,13 @@ class Kernel(Control):
                 yield
         finally:
             capturing.reset(token)
+
+    def _anchor(self) -> None:
+        """IREE clones a dispatch that reads no tensor for each user, and then mistakes every result for the first."""
+        if not any(isinstance(operand.type, ir.RankedTensorType) for operand in self._operands):
+            with self._on_host():
+                anchor = stablehlo.optimization_barrier([hlo.constant(0, "i32")])
+            self.input(anchor, whole=True)
 
     def _argument(self, argument_type: ir.Type) -> ir.Value:
         return self._entry.block.add_argument(argument_type, ir.Location.current)

@@ -25,7 +25,11 @@ from irkit.targets import Target
 
 
 def before_lowering(targets: Sequence[Target]) -> list[Pass]:
-    return [InlineCalls(), DonateSafely(), unroll_loops(), hoist_invariants()]
+    return [InlineCalls(), DonateSafely()]
+
+
+def after_lowering() -> list[Pass]:
+    return [unroll_loops(), hoist_invariants()]
 
 
 def repairs(targets: Sequence[Target]) -> list[Pass]:

@@ -11,7 +11,7 @@ import math
 
 from irkit import dtypes
 from irkit.core import Replacement, pattern
-from irkit.mlir import ir
+from irkit.mlir import ir, stablehlo
 
 _REACH = 64
 """How many ops before the slice are searched. IREE may have merged the conversion with its neighbours."""
@@ -22,9 +22,7 @@ def isolate_element(op: ir.OpView) -> Replacement:
     """Keeps IREE from fusing a widening conversion through a slice of one element."""
     if not op.result.type.has_static_shape or math.prod(op.result.type.shape) != 1 or not _is_widened(op.operands[0]):
         return None
-    from irkit.passes.repair._memory import opaque
-
-    return opaque(op.operation.clone().operation.result)
+    return stablehlo.optimization_barrier([op.operation.clone().operation.result])
 
 
 def _bits(value: ir.Value) -> int:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from irkit import mlir
 from irkit.core import Pass, Survey
 from irkit.mlir import ir
-from irkit.passes.repair._memory import keep_alive
 from irkit.passes.repair.donate_safely import donated
 
 _IN_PLACE = ("stablehlo.dynamic_update_slice", "stablehlo.scatter", "stablehlo.while", "tensor.insert_slice")
@@ -29,6 +28,8 @@ class ProtectArguments(Pass):
         return survey.has(*_IN_PLACE) or any(tie >= 0 for tie in ties)
 
     def apply(self, module: ir.Module) -> None:
+        from irkit.passes.repair._memory import keep_alive
+
         for function in mlir.entry_points(module):
             block, given = function.regions[0].blocks[0], donated(function)
             with ir.InsertionPoint(mlir.terminator(block)), function.location:

@@ -21,8 +21,8 @@ _MOST_OPS = 1500
 """In one kernel, but for a single loop. LLVM's time grows faster than the length of a function."""
 _LARGEST_MODULE = 20_000
 """In ops. In a larger one only loops are fused."""
-# IREE allows 64 bindings and 64 words of offsets, of which a binding in a host loop may take two.
-_MOST_BINDINGS = 56
+# IREE allows 32 bindings and 64 words of offsets, of which a binding in a host loop may take two.
+_MOST_BINDINGS = 32
 _MOST_BINDINGS_IN_LOOP = 28
 
 
@@ -134,7 +134,7 @@ class _Run:
         )
 
     def count_bindings(self) -> int:
-        return len(self.inputs) + len(self.outputs) + self._constants + 1
+        return len(self.inputs) + len(self.outputs) + self._constants + 1 + (not self.inputs)
 
     def replace(self, results: Sequence[ir.Value]) -> None:
         """The dispatch stands just before the last op."""

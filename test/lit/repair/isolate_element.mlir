@@ -1,0 +1,13 @@
+// RUN: irkit-opt --isolate-element %s | FileCheck %s
+
+// CHECK-LABEL: func @main
+// CHECK: %[[ONE:.*]] = stablehlo.slice %0 [0:1]
+// CHECK-NEXT: stablehlo.optimization_barrier %[[ONE]]
+// CHECK-NOT: optimization_barrier
+func.func @main(%x: tensor<8xi8>) -> (tensor<1xf32>, tensor<2xf32>, tensor<1xi8>) {
+  %0 = stablehlo.convert %x : (tensor<8xi8>) -> tensor<8xf32>
+  %1 = stablehlo.slice %0 [0:1] : (tensor<8xf32>) -> tensor<1xf32>
+  %2 = stablehlo.slice %0 [0:2] : (tensor<8xf32>) -> tensor<2xf32>
+  %3 = stablehlo.slice %x [0:1] : (tensor<8xi8>) -> tensor<1xi8>
+  return %1, %2, %3 : tensor<1xf32>, tensor<2xf32>, tensor<1xi8>
+}
