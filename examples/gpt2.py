@@ -34,7 +34,7 @@ def load(model=MODEL):
     stored = {name.removeprefix("transformer."): array for name, array in load_file(file("model.safetensors")).items()}
     # The file also holds each layer's causal mask, which is not a weight.
     weights = {name: array for name, array in stored.items() if not name.endswith((".attn.bias", ".masked_bias"))}
-    return config, weights, Tokenizer.from_file(file("tokenizer.json"))
+    return config, weights, Tokenizer.from_file(file("tokenizer.json")).compile()
 
 
 def step(weights, cache, token, position):

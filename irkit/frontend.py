@@ -9,7 +9,7 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,15 @@ TARGET_VARIABLE = "JAX_IREE_BACKEND"
 
 _WEAK = "weak"
 """The tag of a buffer that JAX would give a weak type."""
-_SCALARS = (bool, int, float, complex)
+_SCALARS = {
+    bool: ("bool", "bool"),
+    int: ("int32", "int64"),
+    float: ("float32", "float64"),
+    complex: ("complex64", "complex128"),
+}
+"""Their dtypes without and with x64."""
+_NUMPY_TYPES = (np.ndarray, np.generic)
+_LARGEST_F32 = float(np.finfo(np.float32).max)
 
 _flatten = jax.tree_util.default_registry.flatten
 _X64, _PRECISION = jax.enable_x64, jax.default_matmul_precision
@@ -133,9 +141,14 @@ class _Selection(NamedTuple):
             by_number = {i for i, p in enumerate(positional) if p.name in by_name}
         return _Selection(frozenset(by_number), frozenset(by_name))
 
-    def places(self, count: int) -> set[int]:
-        """The positions among `count` arguments."""
-        return {number % count for number in self.numbers if -count <= number < count}
+    def places(self, count: int) -> tuple[int, ...]:
+        """The positions among `count` arguments, in order."""
+        return _places(self.numbers, count)
+
+
+@functools.lru_cache(maxsize=256)
+def _places(numbers: frozenset[int], count: int) -> tuple[int, ...]:
+    return tuple(sorted({number % count for number in numbers if -count <= number < count}))
 
 
 class _Call(NamedTuple):
@@ -162,6 +175,7 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self.target = target
         self._function, self._static, self._donated = function, static, donated
+        self._donates = bool(donated.numbers or donated.names)
         self._options, self._driver = options, driver
         self._name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
         self._compiled: dict[Hashable, Compiled] = {}
@@ -239,31 +253,37 @@ class Jitted:
         return Client(self.target, driver=self._driver)
 
     def _split(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
-        static: list[tuple[int | str, Any]] = []
-        if self._static.numbers or self._static.names:
-            places, names = self._static.places(len(args)), self._static.names & kwargs.keys()
-            static = [*((i, args[i]) for i in sorted(places)), *((name, kwargs[name]) for name in sorted(names))]
-            args = tuple(None if i in places else value for i, value in enumerate(args))
+        static = []
+        if self._static.numbers:
+            dynamic = list(args)
+            for place in self._static.places(len(args)):
+                static.append(self._static_entry(place, args[place]))
+                dynamic[place] = None
+            args = tuple(dynamic)
+        if kwargs and (names := self._static.names & kwargs.keys()):
+            static += [self._static_entry(name, kwargs[name]) for name in sorted(names)]
             kwargs = kwargs | dict.fromkeys(names)
-        for place, value in static:
+        return _Call(*_flatten((args, kwargs)), tuple(static))
+
+    def _static_entry(self, place: int | str, value: Any) -> tuple[int | str, type, Hashable]:
+        try:
+            hash(value)
+        except TypeError:
             if isinstance(value, jax.core.Tracer):
-                raise IrkitError(f"the static argument {place!r} of {self._name} {_UNDER_TRANSFORMATION}")
-            try:
-                hash(value)
-            except TypeError:
-                kind = type(value).__name__
-                raise UsageError(f"the static argument {place!r} of {self._name} is an unhashable {kind}") from None
-        leaves, tree = _flatten((args, kwargs))
-        return _Call(leaves, tree, tuple([(place, type(value), value) for place, value in static]))
+                raise IrkitError(f"the static argument {place!r} of {self._name} {_UNDER_TRANSFORMATION}") from None
+            kind = type(value).__name__
+            raise UsageError(f"the static argument {place!r} of {self._name} is an unhashable {kind}") from None
+        return place, type(value), value
 
     def _buffers(self, call: _Call) -> list[Buffer]:
         buffers: list[Buffer] = []
+        device = self._client.devices[0]
         try:
             for value in call.leaves:
-                buffers.append(_to_buffer(value, self._client.devices[0]))
+                buffers.append(made := _to_buffer(value, device))
+                if made is not value and not self._donates:
+                    made._share()
         except IrkitError as error:
-            if "_client" not in vars(self):
-                raise
             raise self._blame(call, len(buffers), error.diagnostics[0].message) from None
         return buffers
 
@@ -330,13 +350,16 @@ class Lowered:
         return Compiled(self, client.load(self._artifact(compiler_options), callbacks=self._program.callbacks))
 
     def save(self, path: str | os.PathLike[str], *, parameters: str | os.PathLike[str] | None = None) -> None:
-        """Writes a `.vmfb` whose `main` takes the leaves of the arguments and returns those of the results."""
-        self._refuse_callbacks()
-        self._artifact().save(Path(path))
+        """Writes a `.vmfb` whose `main` takes the leaves of the arguments and returns those of the results.
 
-    def _artifact(self, options: flags.Options = None) -> pipeline.Artifact:
+        `parameters` names an archive for the large closed-over arrays, as in `irkit.compile`.
+        """
+        self._refuse_callbacks()
+        self._artifact(parameters=parameters).save(path)
+
+    def _artifact(self, options: flags.Options = None, **settings: Any) -> pipeline.Artifact:
         target = self._jitted.target
-        return pipeline.compile(self._program.source, target, options or self._jitted._options)[target]
+        return pipeline.compile(self._program.source, target, options or self._jitted._options, **settings)[target]
 
     def _refuse_callbacks(self) -> None:
         if names := sorted(set(map(callbacks.public_name, self._program.callbacks))):
@@ -426,17 +449,18 @@ def _to_buffer(value: Any, device: Device, copy: bool | None = None) -> Buffer:
     if kind is Buffer:
         if value._reference is None:
             raise IrkitError(f"was {value._fate}, and cannot be used")
-        if value._type.element.bits < 64 or value.dtype == jax.dtypes.canonicalize_dtype(value.dtype):
+        if value._type.element.bits < 64 or _X64.value or value.dtype == jax.dtypes.canonicalize_dtype(value.dtype):
             return value if value.device is device else value.copy_to(device)
         array, tag = value.to_host(), value._type.tag
     elif kind in _SCALARS:
-        dtype = jax.dtypes.canonicalize_dtype(kind)
+        dtype = _SCALARS[kind][_X64.value]
         try:
-            with np.errstate(over="ignore"):
-                array, tag = np.array(value, dtype), None if kind is bool else _WEAK
+            # Setting NumPy's error state takes longer than the rest of a small call.
+            with nullcontext() if abs(value) < _LARGEST_F32 else np.errstate(over="ignore"):
+                return buffer.put(np.array(value, dtype), device, True, None if kind is bool else _WEAK)
         except OverflowError:
             raise IrkitError(f"is {value}, which does not fit in {dtype}") from None
-    elif isinstance(value, np.ndarray | np.generic):
+    elif isinstance(value, _NUMPY_TYPES):
         # Its owner may change it, and a result may have an argument's memory.
         array, copy = buffer.host_array(value), True
     elif isinstance(value, jax.core.Tracer):
@@ -452,7 +476,7 @@ def _to_buffer(value: Any, device: Device, copy: bool | None = None) -> Buffer:
         array = array if leaf.is_key else array.astype(leaf.dtype, copy=False)
     if array.dtype.kind not in "biufcV" or array.dtype.names is not None:
         raise IrkitError(f"has the dtype {array.dtype}, which no buffer can hold")
-    if array.itemsize >= 8:
+    if array.itemsize >= 8 and not _X64.value:
         with np.errstate(over="ignore"):
             array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
     return buffer.put(array, device, copy, tag)

@@ -27,7 +27,7 @@ class Buffer:
     """Whether no other buffer, and no array of the user's, has the same memory. Only then may a call reuse it."""
     _event: Event | None = None
     _host_view: weakref.ref[np.ndarray] | None = None
-    _span: range | None = None
+    _span: tuple[int, int] | None = None
 
     def __init__(
         self, reference: Any, type_: ArrayType, device: Device, exclusive: bool = False, event: Event | None = None
@@ -150,6 +150,7 @@ class Buffer:
     def _end(self, fate: str) -> None:
         self._fate = fate
         self._reference = self._plain = None
+        self._exclusive = False
 
     def _share(self) -> None:
         """Notes that another buffer may have the same memory."""
@@ -167,11 +168,11 @@ class Buffer:
                 self._host_view = weakref.ref(raw)
         return raw
 
-    def _addresses(self) -> range:
-        """Where a buffer on the CPU is."""
+    def _addresses(self) -> tuple[int, int]:
+        """Where a buffer on the CPU starts and ends."""
         if self._span is None:
-            start = self.device._download(self._live(), self._type.nbytes).ctypes.data
-            self._span = range(start, start + self._type.nbytes)
+            start = self.device._address(self._live())
+            self._span = start, start + self._type.nbytes
         return self._span
 
     def _may_be_overwritten(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import ctypes
 import threading
 from contextlib import suppress
 from typing import Any
@@ -37,6 +38,7 @@ class Device:
         self._native_id = native_id
         self._opened: dict[str, Any] = {}
         self._allocator: Any = None
+        self._transferrer: Any = None
         self._in_flight: list[tuple[Event, object]] = []
 
     def __repr__(self) -> str:
@@ -57,14 +59,14 @@ class Device:
             return self._opened[driver]
 
     def _for_transfers(self) -> Any:
-        driver = INLINE if self.is_host else self.driver
-        if self._allocator is None:
-            self._allocator = immortal(self._open(driver).allocator)
-        return self._opened[driver]
+        if self._transferrer is None:
+            native = self._open(INLINE if self.is_host else self.driver)
+            self._allocator, self._transferrer = immortal(native.allocator), native
+        return self._transferrer
 
     def _upload(self, raw: np.ndarray, type_: ArrayType) -> Any:
         """A reference to a new buffer view that holds a copy of the bytes."""
-        native = self._for_transfers()
+        native = self._transferrer or self._for_transfers()
         try:
             # Vulkan has no empty buffers, and copies whole words.
             if not self.is_host and (raw.size % 4 or not raw.size):
@@ -91,6 +93,15 @@ class Device:
         if not self.is_host:
             memory = self._copy(memory.get_buffer(), _STAGING_MEMORY, _STAGING_USAGE)
         return np.frombuffer(memory.map(), np.uint8, nbytes)
+
+    def _address(self, reference: Any) -> int:
+        """Of a buffer view on the CPU that is not empty."""
+        mapped = reference.deref(rt.HalBufferView).map()
+        try:
+            return ctypes.addressof(ctypes.c_char.from_buffer(mapped))
+        except TypeError:
+            # It is read-only. This way takes any memory, and four times as long.
+            return int(np.frombuffer(mapped, np.uint8).ctypes.data)
 
     def _duplicate(self, reference: Any, type_: ArrayType) -> Any:
         if self.is_host or not type_.nbytes:

@@ -21,6 +21,7 @@ _NUMERICAL_TYPES = {
     "complex": 0x23, "f8E5M2": 0x24, "f8E4M3FN": 0x25, "f8E5M2FNUZ": 0x26, "f8E4M3FNUZ": 0x27, "f8E8M0FNU": 0x28,
 }  # fmt: skip
 _OPAQUE = 0
+_BYTE = np.dtype(np.uint8)
 
 
 class Element(NamedTuple):
@@ -70,6 +71,7 @@ _interned: weakref.WeakValueDictionary[Hashable, ArrayType] = weakref.WeakValueD
 _interning = threading.Lock()
 
 
+@functools.lru_cache(maxsize=1024)
 def array_type(shape: tuple[int, ...], dtype: np.dtype, tag: Hashable = None) -> ArrayType:
     key = (shape, dtype, tag)
     found = _interned.get(key)
@@ -92,7 +94,7 @@ def fits(type_: ArrayType, value: Value) -> bool:
 
 def to_bytes(array: np.ndarray, element: Element) -> np.ndarray:
     """The array as a device holds it; a view if it is laid out so already."""
-    raw = array.ravel().view(np.uint8)
+    raw = array.ravel().view(_BYTE)
     if element.bits >= 8:
         return raw
     shifts = np.arange(0, 8, element.bits, dtype=np.uint8)

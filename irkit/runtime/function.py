@@ -15,9 +15,9 @@ from irkit.runtime.buffer import Buffer, host_array, put
 from irkit.runtime.device import Device
 from irkit.runtime.elements import ArrayType
 from irkit.runtime.event import Event, fence, hold_back
+from irkit.runtime.sharing import find_exclusive
 
 _List = rt.VmVariantList
-_IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)
 
 
 class Context:
@@ -64,7 +64,9 @@ class Function:
         self.result_types = [_static_type(value) for value in signature.results]
         """None for a dynamic shape."""
         self._result_tags: list[Hashable] = [None] * len(signature.results)
-        self._donated = [index for index, value in enumerate(signature.arguments) if value.donated]
+        self._donated = tuple(index for index, value in enumerate(signature.arguments) if value.donated)
+        self._fate = f"donated to @{name}"
+        self._kept = [index for index, value in enumerate(signature.arguments) if not value.donated]
         self._is_async = native.reflection.get("iree.abi.model") == "coarse-fences"
         self._converts = any(value.stored != value.element for value in values)
 
@@ -91,12 +93,14 @@ class Function:
     def shortcut(self) -> direct.Shortcut:
         """Makes the common call with the least Python, or returns None if the call needs `check` and `call`."""
         types = (*self._argument_types, *self.result_types)
-        if self._donated or self._is_async or self._converts or not all(types):
+        if self._is_async or self._converts or not all(types) or (self._donated and not self._device.is_host):
             return direct.decline
         context = self._context
         invoke = functools.partial(context.native.invoke, self._native)
         fail = functools.partial(context.failure, self.name)
-        return direct.build(self._argument_types, self.result_types, self._device, context.lock, invoke, fail)
+        return direct.build(
+            self._argument_types, self.result_types, self._device, context.lock, invoke, fail, self._donated, self._fate
+        )
 
     def retag(self, arguments: Sequence[Hashable], results: Sequence[Hashable]) -> None:
         """Before the first call, a front end may give the tag that it expects of each argument and each result."""
@@ -106,28 +110,31 @@ class Function:
 
     def call(self, given: Sequence[Buffer], wait_for: Iterable[Event] = ()) -> list[Buffer]:
         """Any call: with donation, fences, dynamic shapes or converted types."""
-        for index, buffer in enumerate(given):
-            if buffer.is_deleted():
-                raise self._blame(index, f"was {buffer._fate}, and cannot be used")
-            if buffer.device is not self._device:
-                raise self._blame(index, f"is on {buffer.device!r}, not on {self._device!r}; see copy_to")
-        waits = self._wait_or_defer([*wait_for, *(buffer._event for buffer in given if buffer._event)])
+        events = list(wait_for)
+        for buffer in given:
+            if buffer._reference is None or buffer.device is not self._device:
+                raise self._unusable(buffer, given)
+            if buffer._event is not None:
+                events.append(buffer._event)
+        waits = self._wait_or_defer(events) if events else events
         buffers = list(given)
         if self._converts:
             buffers = [_converted(b, value.stored) for b, value in zip(buffers, self.signature.arguments, strict=True)]
-        self._make_donations_safe(buffers)
+        if self._donated:
+            self._make_donations_safe(buffers)
 
         references = [buffer._live() for buffer in buffers]
         # From here on the call may overwrite them, even if it then fails.
         for index in self._donated:
-            given[index]._end(f"donated to @{self.name}")
+            given[index]._end(self._fate)
         done = Event(self._device._semaphore()) if self._is_async else None
         returned = self._launch(references, waits, done) if done else self._invoke(references)
         results = [self._result(reference, index, done) for index, reference in enumerate(returned)]
-        kept = [buffer for buffer, value in zip(buffers, self.signature.arguments, strict=True) if not value.donated]
+        kept = [buffers[index] for index in self._kept]
         if self._donated and self._device.is_host and not done:
-            _find_exclusive(results, kept)
+            find_exclusive(results, kept)
         else:
+            # A result may be an argument, or a slice of one.
             for buffer in kept:
                 buffer._share()
         if self._converts:
@@ -145,14 +152,11 @@ class Function:
 
     def _make_donations_safe(self, buffers: list[Buffer]) -> None:
         """Puts a copy in the place of each donated buffer whose memory something else can see."""
-        if not self._donated:
-            return
-        uses: dict[int, int] = {}
-        for buffer in buffers:
-            uses[id(buffer)] = uses.get(id(buffer), 0) + 1
-        for index in self._donated:
-            if uses[id(buffers[index])] > 1:
-                raise self._blame(index, "is donated, and is also another argument of the same call")
+        identities = list(map(id, buffers))
+        if len(set(identities)) < len(identities):
+            for index in self._donated:
+                if identities.count(identities[index]) > 1:
+                    raise self._blame(index, "is donated, and is also another argument of the same call")
         for index in self._donated:
             if not buffers[index]._may_be_overwritten():
                 buffers[index] = buffers[index].copy_to(self._device)
@@ -192,10 +196,16 @@ class Function:
 
     def _result(self, reference: Any, index: int, done: Event | None) -> Buffer:
         type_, value = self.result_types[index], self.signature.results[index]
-        if type_ is None or value.stored != value.element:
+        if type_ is None or (self._converts and value.stored != value.element):
             shape = tuple(reference.deref(rt.HalBufferView).shape)
             type_ = elements.array_type(shape, elements.BY_MLIR[value.stored].numpy, self._result_tags[index])
         return Buffer(reference, type_, self._device, event=done)
+
+    def _unusable(self, buffer: Buffer, given: Sequence[Buffer]) -> IrkitError:
+        index = list(map(id, given)).index(id(buffer))
+        if buffer.is_deleted():
+            return self._blame(index, f"was {buffer._fate}, and cannot be used")
+        return self._blame(index, f"is on {buffer.device!r}, not on {self._device!r}; see copy_to")
 
     def _blame(self, index: int, message: str) -> IrkitError:
         name = self.signature.arguments[index].name
@@ -211,31 +221,3 @@ def _converted(buffer: Buffer, element: str, tag: Any = None) -> Buffer:
     if buffer._type.element.mlir == element:
         return buffer
     return put(elements.convert(buffer.to_host(), elements.BY_MLIR[element]), buffer.device, tag=tag)
-
-
-def _find_exclusive(results: list[Buffer], kept: list[Buffer]) -> None:
-    """Marks the results that share memory with no other result and no surviving argument.
-
-    So a loop that donates each call's results to the next call copies nothing. Whether IREE returns an argument or
-    one value twice can depend on the data, so the addresses decide.
-    """
-    for result in results:
-        if not (result.nbytes and _is_constant(result)):
-            result._exclusive, result._plain = True, None
-    ordered = sorted({id(b): b for b in (*results, *kept) if b.nbytes}.values(), key=_start)
-    furthest = None
-    for buffer in ordered:
-        if furthest is not None and _start(buffer) < furthest._addresses().stop:
-            buffer._share()
-            furthest._share()
-        if furthest is None or buffer._addresses().stop > furthest._addresses().stop:
-            furthest = buffer
-
-
-def _start(buffer: Buffer) -> int:
-    return buffer._addresses().start
-
-
-def _is_constant(buffer: Buffer) -> bool:
-    usage = buffer._reference.deref(rt.HalBufferView).get_buffer().allowed_usage()
-    return bool(usage & _IMMUTABLE)

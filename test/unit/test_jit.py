@@ -291,3 +291,10 @@ def test_a_callback_that_fails_and_one_that_is_saved(tmp_path):
     with pytest.raises(IrkitError, match=r"cannot save <lambda>: it uses jax\.pure_callback"):
         jitted.save(tmp_path / "f.vmfb")
     assert not list(tmp_path.iterdir())
+
+
+def test_closed_over_weights_can_go_to_an_archive(tmp_path):
+    weights = np.arange(40_000, dtype=np.float32).reshape(-1, 4)
+    irkit.jit(lambda x: weights @ x).lower(X).save(path := tmp_path / "f.vmfb", parameters=tmp_path / "f.irpa")
+    assert path.stat().st_size < weights.nbytes / 4
+    assert_same(runtime.load(path).execute([X]), [weights @ X])

@@ -12,10 +12,11 @@ import pytest
 import irkit
 from irkit.check import Tolerance
 from irkit.cli import arrays
+from irkit.cli.compile import main as compile_main
 from irkit.cli.run import main
 from irkit.manifest import Value
 
-from harness import command
+from harness import command, lower
 
 PROGRAM = """
 func.func @main(%x: tensor<2x2xf32>, %n: tensor<ui32>) -> (tensor<2x2xf32>, tensor<ui32>) {
@@ -148,6 +149,25 @@ def test_benchmark_and_profile(run, tmp_path):
 def test_check_passes_a_right_program(run):
     assert run("p.mlir", "--check") == (0, "2 results agree with XLA\n", "")
     assert run("p.mlir", "--check", "--function=twice") == (0, "1 result agrees with XLA\n", "")
+
+
+def test_symbolic_sizes_are_fixed_by_the_inputs_or_by_shapes(run, tmp_path):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2"), np.float32)
+    exported = jax.export.export(jax.jit(lambda s, x: s * x.sum(0) / x.shape[0]), platforms=("cuda", "cpu"))
+    (tmp_path / "e.bin").write_bytes(exported(np.float32(1), spec).serialize())
+    assert run("e.bin", "--check", "--input=2", "--input=5x2xf32=random") == (0, "1 result agrees with XLA\n", "")
+    assert run("e.bin", "--check", "--shapes=_,3x2")[0] == 0
+    status, _, err = run("e.bin")
+    assert status == 2
+    assert "the argument is ?x2xf32; give its sizes" in err
+    assert compile_main(["e.bin", "--shapes=_,3x2", "-o", "e.vmfb"]) == 0
+    assert run("e.vmfb", "--input=2", "--input=4") == (0, "result 0: 2xf32=[8.0 8.0]\n", "")
+    assert "is 5x2xf32; expected 3x2xf32" in run("e.vmfb", "--input=2", "--input=5x2xf32=1")[2]
+
+
+def test_check_runs_lapack_calls_on_xla(run, tmp_path):
+    (tmp_path / "solve.mlir").write_text(lower(lambda a: jnp.linalg.cholesky(a @ a.T + jnp.eye(2)), X))
+    assert command("irkit-run", tmp_path / "solve.mlir", "--check").stdout == b"1 result agrees with XLA\n"
 
 
 POWER = """func.func @main(%x: tensor<4xf32>, %y: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
