@@ -22,7 +22,8 @@ def syevd(a: ir.Value, *, lower: bool, vectors: bool) -> tuple[ir.Value | None, 
         source = k.input(a)
         dtype, real = source.dtype, real_dtype(source.dtype)
         w, info = k.output([n], real), k.output([], "i32")
-        columns, e, tau = k.scratch([n, n], dtype), k.scratch([steps], real), k.scratch([steps], dtype)
+        # Vulkan binds no buffer that is empty at run time, as these would be for a matrix of order 1.
+        columns, e, tau = k.scratch([n, n], dtype), k.scratch([n], real)[:steps], k.scratch([n], dtype)[:steps]
         tridiagonal.expand(k, tridiagonal.as_lower(source, lower), columns)
         scaling = normalize(k, columns.reshape(n * n))
         tridiagonal.reduce(k, columns, w, e, tau)

@@ -24,7 +24,7 @@ def gesdd(a: ir.Value, *, vectors: bool, full: bool) -> tuple[ir.Value, ir.Value
         s, info = k.output([short], real), k.output([], "i32")
         # Index 0 of these is for the left of the tall matrix, and index 1 for its right.
         householders, tau = k.scratch([2, short, long], dtype), k.scratch([2, short], dtype)
-        e = k.scratch([steps], real)
+        e = k.scratch([short], real)[:steps]
 
         # A wide matrix is decomposed as its adjoint, whose left is the caller's right.
         tall = m >= n

@@ -206,6 +206,8 @@ def backward(site: Site) -> list[ir.Value]:
         dy = ops.add(found[0][0], found[1][0]) if directions == 2 else found[0][0]
     _, dh0, dc0, dw = zip(*found, strict=True)
     parts = [part for span in (slice(0, 2), slice(2, 4)) for weights in dw for part in weights[span]]
+    # IREE would compute each part in its place in the whole, and for that move a loop above the values that it uses.
+    parts = list(ops.OptimizationBarrierOp(parts).results)
     flat = ops.concatenate([hlo.reshape(part, [math.prod(part.type.shape)]) for part in parts], 0)
     # The library adds to the gradient that it is given.
     return site.replacement_with_scratch(
