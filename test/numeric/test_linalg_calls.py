@@ -133,7 +133,7 @@ def test_an_export_for_an_accelerator_runs_on_xla(platform, dtype):
         pytest.param(*case, marks=pytest.mark.slow)
         for case in [
             ("cpu", "float32", "cpu"), ("cpu", "complex128", "cpu"), ("cuda", "complex64", "cpu"),
-            ("rocm", "float64", "vmvx"), ("tpu", "float32", "cpu"), ("cuda", "float32", "vulkan"),
+            ("rocm", "float64", "vmvx"), ("tpu", "float32", "cpu"), ("tpu", "float32", "vulkan"),
         ]
     ],
 )  # fmt: skip
