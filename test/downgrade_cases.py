@@ -94,7 +94,7 @@ CASES = {
     "nested_regions": (nested, X),
     "fft": (lambda x: jnp.abs(jnp.fft.rfft(x)), X),
     "pool_gradient": (jax.grad(lambda x: lax.reduce_window(x, -jnp.inf, lax.max, (2, 2), (2, 2), "VALID").sum()), X),
-    "booleans": (lambda x, mask=integers(300, high=2) > 0: jnp.where(mask, x, 0), normal(300)),
+    "booleans": (lambda x: jnp.where(np.arange(300) % 7 < 3, x, 0), normal(300)),
     "chlo": (lambda x: (jax.scipy.special.erf(x), jnp.arcsinh(x), jnp.square(x), lax.lgamma(x * x + 3)), X),
     "top_k": (lambda x: lax.top_k(x, 2), X),
     "mulhi": (lambda x: (lax.mulhi(x, x.T), lax.mulhi(*[x.astype("uint32")] * 2)), WORDS),
@@ -113,7 +113,7 @@ CASES = {
     ),
     **{
         name: (rounded(getattr(jnp, name)), X)
-        for name in ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e4m3b11fnuz", "float8_e3m4", "float4_e2m1fn")
+        for name in ("float4_e2m1fn", *(f"float8_e{x}" for x in ("4m3fn", "5m2", "4m3fnuz", "4m3b11fnuz", "3m4")))
     },
     **{name: (rounded(getattr(jnp, name)), 3 * X) for name in ("int4", "uint4", "int2")},
     "window_reversal": (

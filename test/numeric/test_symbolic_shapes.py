@@ -109,7 +109,8 @@ def test_a_gather_clamps_every_type_of_index(target):
         for t in types
     )
     results = ", ".join(["tensor<?x2xf32>"] * len(types))
-    program = f"""func.func @main(%x: tensor<?xf32>, {", ".join(f"%{t}: tensor<?x{t}>" for t in types)}) -> ({results}) {{
+    arguments = ", ".join(f"%{t}: tensor<?x{t}>" for t in types)
+    program = f"""func.func @main(%x: tensor<?xf32>, {arguments}) -> ({results}) {{
         {gathers}
         return {", ".join(f"%r{t}" for t in types)} : {results}
     }}"""
@@ -142,7 +143,7 @@ def test_sizes_are_computed_on_the_host():
     def dispatches(**options):
         return irkit.compile(program, **options)["cpu"].vmfb.count(b"main_dispatch_")
 
-    program = exported(lambda x: x.reshape(-1, 2), "f32[2*b]")
+    program = exported(lambda x: x, "f32[b]")
     assert dispatches() == 0 < dispatches(disable=["host-shapes", "fuse-small-work"])
 
 

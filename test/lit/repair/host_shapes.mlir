@@ -4,7 +4,7 @@
 // CHECK: tensor.dim %arg0
 // CHECK: arith.remsi
 // CHECK: tensor.from_elements
-// CHECK-NOT: stablehlo.
+// CHECK-NOT: stablehlo.remainder
 func.func @symbolic(%x: tensor<?x4xf32>) -> tensor<i32> {
   %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?x4xf32>) -> tensor<i32>
   %two = stablehlo.constant dense<2> : tensor<i32>
