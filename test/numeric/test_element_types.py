@@ -153,6 +153,17 @@ def test_narrow_types_with_a_symbolic_size(target):
     assert_close(run_vmfb(vmfb, inputs, want, target), want, ulps=1)
 
 
+def test_a_conversion_to_bf16_rounds():
+    def function(x):
+        short = x.astype(jnp.bfloat16)
+        return x - short.astype(np.float32), short == x[0].astype(jnp.bfloat16)
+
+    x = np.linspace(1, 1.01, 64, dtype=np.float32)
+    assert_matches_xla(function, x, ulps=0)
+    with pytest.raises(AssertionError):
+        assert_matches_xla(function, x, ulps=0, disable=["round-bf16"])
+
+
 def test_long_sums_of_short_floats():
     def function(x):
         return x @ x.T, lax.conv(x[None], x[None, :, 5:], (1,), "VALID"), lax.reduce(x, x.dtype.type(0), lax.add, [1])

@@ -30,6 +30,7 @@ from irkit.passes.repair.isolate_strided import IsolateStrided
 from irkit.passes.repair.promote_reduce import promote_reduce
 from irkit.passes.repair.reinterpret_bitcast import reinterpret_bitcast
 from irkit.passes.repair.reverse_unsigned import reverse_unsigned
+from irkit.passes.repair.round_bf16 import RoundBf16
 from irkit.passes.repair.saturate_convert import SaturateConvert
 from irkit.passes.repair.size_unsigned import size_unsigned
 from irkit.passes.repair.split_complex import SplitComplex
@@ -64,6 +65,7 @@ def before_indexing(targets: Sequence[Target]) -> list[Pass]:
         # The conversions that later passes make are in range.
         SaturateConvert(),
         WidenTypes(targets=names),
+        RoundBf16(),
         ExpandInteger(targets=names),
         SplitInt64(targets=names),
         extend_unsigned(),

@@ -19,8 +19,6 @@ from irkit.passes.repair._retype import enum
 from irkit.passes.repair._scalar import as_type
 from irkit.passes.repair._sizes import elements
 
-_STATE = "irkit_rng_state"
-
 
 @dataclass(frozen=True)
 class ExpandRng(Pattern):
@@ -83,22 +81,20 @@ def _draw(op: ir.OpView) -> ir.Value:
 def _fresh_bits(op: ir.OpView, shape: list[hlo.Size], element: str) -> ir.Value:
     from irkit.kernels.random import bit_generator
 
-    module, state_type = mlir.enclosing_module(op.operation), hlo.tensor_type([6], "i32")
-    if not any(
-        inner.operation.name == "util.global" and mlir.symbol_name(inner) == _STATE
-        for inner in module.regions[0].blocks[0]
-    ):
-        attributes = {
-            "sym_name": ir.StringAttr.get(_STATE),
-            "sym_visibility": ir.StringAttr.get("private"),
-            "type": ir.TypeAttr.get(state_type),
-            "is_mutable": ir.UnitAttr.get(),
-            "initial_value": hlo.dense([0x243F6A88, 0x13198A2E, 0, 0, 0, 0], "i32"),
-        }
-        ir.Operation.create("util.global", attributes=attributes, ip=ir.InsertionPoint(module.regions[0].blocks[0]))
-    symbol = {"global": ir.FlatSymbolRefAttr.get(_STATE)}
-    state, bits = bit_generator(
-        "PHILOX", ir.Operation.create("util.global.load", [state_type], [], symbol).result, shape, element
-    )
+    # Each use has a state and a key of its own: in a loop, IREE moves a second load of a global above a store.
+    body, state_type = mlir.enclosing_module(op.operation).regions[0].blocks[0], hlo.tensor_type([6], "i32")
+    number = sum(inner.operation.name == "util.global" for inner in body)
+    name = f"irkit_rng_state_{number}"
+    attributes = {
+        "sym_name": ir.StringAttr.get(name),
+        "sym_visibility": ir.StringAttr.get("private"),
+        "type": ir.TypeAttr.get(state_type),
+        "is_mutable": ir.UnitAttr.get(),
+        "initial_value": hlo.dense([number, 0, 0, 0, 0, 0], "i32"),
+    }
+    ir.Operation.create("util.global", attributes=attributes, ip=ir.InsertionPoint(body))
+    symbol = {"global": ir.FlatSymbolRefAttr.get(name)}
+    state = ir.Operation.create("util.global.load", [state_type], [], symbol).result
+    state, bits = bit_generator("PHILOX", state, shape, element)
     ir.Operation.create("util.global.store", [], [state], symbol)
     return bits
