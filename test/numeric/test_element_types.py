@@ -267,6 +267,21 @@ def test_a_reduction_in_a_wider_type():
         on_iree(text, np.full(5, 200, np.uint8), stock=True)
 
 
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_quantized_types(target):
+    quantized = "tensor<3x!quant.uniform<ui8:f32, 0.5:2>>"
+    text = f"""func.func @main(%x: tensor<3xf32>) -> {quantized} {{
+      %q = stablehlo.uniform_quantize %x : (tensor<3xf32>) -> {quantized}
+      %twice = stablehlo.add %q, %q : {quantized}
+      return %twice : {quantized}
+    }}"""
+    x, want = np.float32([0.7, -9, 100]), [np.uint8([4, 0, 255])]
+    assert_close(on_iree(text, x, target=target, like=want), want, ulps=0)
+    if target == "vulkan":
+        with pytest.raises((AssertionError, irkit.IrkitError)):
+            assert_close(on_iree(text, x, target=target, like=want, stock=True), want, ulps=0)
+
+
 def test_tuples_at_the_interface():
     pair = "tuple<tensor<3xf16>, tuple<tensor<ui8>>>"
     text = f"""func.func @main(%t: {pair}) -> ({pair}, tensor<3xf16>) {{

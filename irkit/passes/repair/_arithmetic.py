@@ -19,6 +19,7 @@ from irkit.passes.repair.expand_exponential import ExpandExponential
 from irkit.passes.repair.expand_fft import ExpandFft
 from irkit.passes.repair.expand_integer import ExpandInteger
 from irkit.passes.repair.expand_power import ExpandPower
+from irkit.passes.repair.expand_quantized import ExpandQuantized
 from irkit.passes.repair.expand_remainder import ExpandRemainder
 from irkit.passes.repair.expand_rng import ExpandRng
 from irkit.passes.repair.expand_trigonometry import ExpandTrigonometry
@@ -44,7 +45,7 @@ from irkit.targets import Target
 
 def before_lowering(targets: Sequence[Target], demote_f64: bool) -> list[Pass]:
     # IREE's own demotion does not reach into kernels, so they must be built for f32.
-    return [FlattenTuples(), *([DemoteF64()] if demote_f64 else [])]
+    return [FlattenTuples(), ExpandQuantized(), *([DemoteF64()] if demote_f64 else [])]
 
 
 def before_indexing(targets: Sequence[Target]) -> list[Pass]:
