@@ -39,7 +39,9 @@ def layers(ops: int) -> str:
             f"%e{i} = stablehlo.broadcast_in_dim %d{i}, dims = [0] : ({row}) -> {matrix}",
             f"%f{i} = stablehlo.subtract %b{i}, %e{i} : {matrix}",
             f"%g{i} = stablehlo.transpose %f{i}, dims = [1, 0] : ({matrix}) -> {matrix}",
-            f"%x{i + 1} = stablehlo.add %g{i}, %x{i} : {matrix}",
+            f"%h{i} = stablehlo.multiply %g{i}, %w : {matrix}",
+            f"%j{i} = stablehlo.maximum %h{i}, %b{i} : {matrix}",
+            f"%x{i + 1} = stablehlo.add %j{i}, %x{i} : {matrix}",
         ]
     return "\n".join([*lines, f"return %x{ops // 10} : {matrix}", "}"])
 

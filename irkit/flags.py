@@ -90,7 +90,9 @@ def _target_flags(targets: Sequence[Target]) -> list[tuple[str, str]]:
     ordered = sorted(targets, key=lambda target: (target.device == "local", target.kind == "vmvx"))
     pairs = dict.fromkeys(pair for target in ordered for pair in target.flags.items() if pair[0] != _DEVICE)
     # Repeating this flag would declare several devices. A bundle has one, with alternatives.
-    return [(_DEVICE, "device=" + ",".join(dict.fromkeys(target.device for target in ordered))), *pairs]
+    devices = "device=" + ",".join(dict.fromkeys(target.device for target in ordered))
+    # IREE's linker would give each backend an executable of its own, and then require all of them to load.
+    return [(_DEVICE, devices), ("iree-hal-link-executables", "false"), *pairs]
 
 
 def _from_environment() -> list[Flag]:
