@@ -263,7 +263,8 @@ class Jitted:
         if kwargs and (names := self._static.names & kwargs.keys()):
             static += [self._static_entry(name, kwargs[name]) for name in sorted(names)]
             kwargs = kwargs | dict.fromkeys(names)
-        return _Call(*_flatten((args, kwargs)), tuple(static))
+        leaves, tree = _flatten((args, kwargs))
+        return _Call(leaves, tree, tuple(static))
 
     def _static_entry(self, place: int | str, value: Any) -> tuple[int | str, type, Hashable]:
         try:

@@ -25,10 +25,17 @@ if TYPE_CHECKING:
     from irkit.mlir import ir
     from irkit.runtime.parameters import Writer
 
+_LARGE_SOURCE_BYTES = 2**26
 _DEMOTIONS = (("f64", "f32"), ("i64", "i32"))
 
 
-def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disable: Collection[str] = ()) -> Pipeline:
+def default_passes(
+    targets: Sequence[Target],
+    *,
+    demote_f64: bool = False,
+    disable: Collection[str] = (),
+    before_tuning: Sequence[Pass] = (),
+) -> Pipeline:
     """The passes that make a module which IREE compiles rightly for all of `targets`."""
     from irkit.core import Pipeline
     from irkit.passes.check_legality import CheckLegality
@@ -53,6 +60,8 @@ def default_passes(targets: Sequence[Target], *, demote_f64: bool = False, disab
         *_arithmetic.repairs(targets),
         *_indexing.repairs(targets),
         *_shapes.repairs(targets),
+        # From here on a constant may be laid out for one target, and could then not be shared with the others.
+        *before_tuning,
         *_indexing.last(targets),
         *_arithmetic.last(targets),
         *_indexing.very_last(targets),
@@ -229,18 +238,23 @@ class _Build:
         from irkit.core import Pipeline
         from irkit.manifest import Manifest
 
-        default = default_passes(self.targets, demote_f64="f64" in self.demoted, disable=self.request.disable)
+        archive = self.request.archive
+        early = [weights.ExternalizeConstants(archive.add, self.demoted)] if archive else []
+        default = default_passes(
+            self.targets, demote_f64="f64" in self.demoted, disable=self.request.disable, before_tuning=early
+        )
         observer = _dumping(module, self.dump_dir) if self.dump_dir else None
         with collecting_warnings() as warnings:
             Pipeline(*self.request.passes).apply(module, observer)
             boundary = signatures.Boundary(module)
             default.apply(module, observer)
-            if archive := self.request.archive:
-                weights.externalize(module, archive.add, self.demoted)
+            if archive:
+                # The passes that carry complex numbers into kernels know constants, and not parameters.
+                Pipeline(weights.ExternalizeConstants(archive.add, self.demoted, complex=True)).apply(module, observer)
         self.warnings += warnings
         self.program_flags = _take_flags(module)
         functions, callbacks = boundary.after_passes(module, self.demoted)
-        self.manifest = Manifest(self.names, functions, callbacks, archive and archive.path.name, _versions())
+        self.manifest = Manifest(self.names, functions, callbacks, archive.path.name if archive else None, _versions())
         return mlir.to_bytecode(module)
 
     def compile(self, prepared: bytes) -> Artifact:
@@ -305,7 +319,9 @@ def _finish(builds: Sequence[_Build], request: _Request) -> Iterator[Artifact]:
 
     from irkit.backend import pool
 
-    pool.warm(len(missing))
+    # Reading a large module is the peak of memory, to which idle workers would add.
+    if len(request.source.data) < _LARGE_SOURCE_BYTES:
+        pool.warm(len(missing))
     prepared = _prepare(missing, request.source)
     if len(missing) == 1:
         yield missing[0].compile(prepared.pop())

@@ -1,16 +1,18 @@
-"""Moves a prepared module's large constants out of it, to be loaded from a parameter archive."""
+"""Moves a module's large constants out of it, to be loaded from a parameter archive."""
 
 from __future__ import annotations
 
 import io
 import math
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from irkit import dtypes, hlo, mlir
-from irkit.core import Replacement, rewrite_each, warn
+from irkit.core import Pattern, Replacement, warn
 from irkit.mlir import ir
 
 SMALLEST_BYTES = 16 * 1024
@@ -20,42 +22,59 @@ SMALLEST_BYTES = 16 * 1024
 _HEADER_BYTES = 4096
 
 
-def externalize(module: ir.Module, store: Callable[[Any], str], demoted: Collection[str] = ()) -> None:
-    """`store` keeps a constant's bytes and returns their key. The types in `demoted` are IREE's to convert."""
-    symbols: dict[ir.Attribute, str] = {}
+@dataclass(frozen=True)
+class ExternalizeConstants(Pattern):
+    """Replaces each large constant with the load of a parameter."""
 
-    def rewrite(op: ir.OpView) -> Replacement:
+    name = "externalize-constants"
+    ops = ("stablehlo.constant",)
+
+    store: Callable[[Any], str]
+    """Keeps a constant's bytes, and returns their key."""
+    demoted: frozenset[str] = frozenset()
+    """The types that IREE is told to narrow, which it cannot do to a parameter."""
+    complex: bool = False
+    """Whether to take the complex constants, or the others."""
+
+    def rewrite(self, op: ir.OpView) -> Replacement:
         type_, value = op.result.type, op.attributes["value"]
         element = dtypes.BY_MLIR.get(str(type_.element_type))
         # IREE chooses how to lay out the narrower types.
-        if element is None or element.bits < 8 or element.mlir.removeprefix("u") in demoted:
+        if element is None or element.bits < 8 or element.mlir.removeprefix("u") in self.demoted:
+            return None
+        if self.complex != (element.kind == "complex") or next(iter(op.result.uses), None) is None:
             return None
         size = math.prod(type_.shape) * element.bits // 8
         if size < SMALLEST_BYTES or getattr(value, "is_splat", False):
             return None
+        if (raw := _raw_bytes(op, size)) is None:
+            warn(op, "holds its values in a resource, which stays in the artifact")
+            return None
         # IREE's own dialects know only signless integers.
         stored = hlo.tensor_type(type_.shape, element.mlir.removeprefix("u"))
-        if value not in symbols:
-            if (raw := _raw_bytes(op, size)) is None:
-                warn(op, "holds its values in a resource, which stays in the artifact")
-                return None
-            symbols[value] = f"irkit_parameter_{len(symbols)}"
-            _declare(module, symbols[value], store(raw), stored)
-        attributes = {"global": ir.FlatSymbolRefAttr.get(symbols[value]), "is_immutable": ir.UnitAttr.get()}
+        symbol = _declare(op.operation, self.store(raw), stored)
+        attributes = {"global": ir.FlatSymbolRefAttr.get(symbol), "is_immutable": ir.UnitAttr.get()}
         loaded = ir.Operation.create("util.global.load", [stored], attributes=attributes).result
         return hlo.bitcast(loaded, type_.element_type)
 
-    rewrite_each([op for f in mlir.functions(module) for op in mlir.walk(f, "stablehlo.constant")], rewrite)
 
-
-def _declare(module: ir.Module, symbol: str, key: str, type_: ir.Type) -> None:
+def _declare(user: ir.Operation, key: str, type_: ir.Type) -> str:
+    """The name of the module's global for a parameter."""
+    while user.parent is not None:
+        user = user.parent
+    body = user.regions[0].blocks[0]
+    # The same bytes may be constants of several types.
+    symbol = f"parameter_{key}_{re.sub(r'[<>]', '_', str(type_))}"
+    if any(op.operation.name == "util.global" and mlir.symbol_name(op) == symbol for op in body.operations):
+        return symbol
     attributes = {
         "sym_name": ir.StringAttr.get(symbol),
         "sym_visibility": ir.StringAttr.get("private"),
         "type": ir.TypeAttr.get(type_),
         "initial_value": ir.Attribute.parse(f'#flow.parameter.named<""::"{key}"> : {type_}'),
     }
-    ir.Operation.create("util.global", attributes=attributes, ip=ir.InsertionPoint.at_block_begin(module.body))
+    ir.Operation.create("util.global", attributes=attributes, ip=ir.InsertionPoint.at_block_begin(body))
+    return symbol
 
 
 def _raw_bytes(op: ir.OpView, size: int) -> np.ndarray | None:

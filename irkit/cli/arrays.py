@@ -158,5 +158,5 @@ def to_literal(array: np.ndarray) -> str:
     return f"{type_}={' '.join(values.split())}"
 
 
-def _spelled(number: np.generic) -> str:
+def _spelled(number: object) -> str:
     return str(int(number)) if isinstance(number, np.bool_) else str(number).strip("()")

@@ -160,7 +160,7 @@ class Buffer:
 
     def _bytes(self) -> np.ndarray:
         self.block_until_ready()
-        raw = self._host_view and self._host_view()
+        raw = self._host_view() if self._host_view else None
         if raw is None:
             raw = self.device._download(self._live(), self._type.nbytes)
             if self.device.is_host:

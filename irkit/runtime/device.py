@@ -32,10 +32,10 @@ _devices: dict[str, tuple[Device, ...]] = {}
 class Device:
     """One GPU, or the CPU. The CPU has two drivers, inline and threaded, which share its buffers."""
 
-    def __init__(self, driver: str, index: int, name: str, native_id: int) -> None:
-        self.driver, self.id, self.name = driver, index, name
+    def __init__(self, driver: str, index: int, info: dict[str, Any]) -> None:
+        self.driver, self.id, self.name = driver, index, info["name"]
         self.is_host = driver == THREADED
-        self._native_id = native_id
+        self._native_id, self._path = info["device_id"], info["path"]
         self._opened: dict[str, Any] = {}
         self._allocator: Any = None
         self._transferrer: Any = None
@@ -167,5 +167,5 @@ def devices(driver: str) -> tuple[Device, ...]:
                 found = _driver(INLINE if driver == THREADED else driver).query_available_devices()
             if not found:
                 raise IrkitError(f"the '{driver}' driver found no device on this machine")
-            _devices[driver] = tuple(Device(driver, i, info["name"], info["device_id"]) for i, info in enumerate(found))
+            _devices[driver] = tuple(Device(driver, i, info) for i, info in enumerate(found))
         return _devices[driver]

@@ -69,7 +69,7 @@ def record(
         folder = Path(name)
         (folder / "module.vmfb").write_bytes(vmfb)
         flags = [
-            f"--device={driver}" if device.is_host else f"--device={driver}://{device.id}",
+            f"--device={driver}" if device.is_host else f"--device={driver}://{device._path}",
             "--module=module.vmfb",
             f"--function={function.name}",
             f"--device_profiling_mode={'host-execution' if device.is_host else 'dispatch-events'},executable-metadata",

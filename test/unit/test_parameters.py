@@ -2,6 +2,7 @@
 
 import subprocess
 
+import jax
 import numpy as np
 import psutil
 import pytest
@@ -10,7 +11,7 @@ import irkit
 from irkit import IrkitError, dtypes, hlo, mlir, runtime
 from irkit.mlir import ir, stablehlo
 
-from harness import BIN, RUNNER, command
+from harness import BIN, RUNNER, command, lower
 
 SIZE = 20_000
 
@@ -48,6 +49,17 @@ def test_targets_share_one_archive_that_plain_iree_reads(tmp_path):
     inputs = [f"--input={SIZE}xf32=0"] * 2 + ["--input=2xf32=0", "--output=@out.npy", "--output=", "--output="]
     subprocess.run([RUNNER, "--module=cpu.vmfb", "--parameters=w.irpa", *inputs], cwd=tmp_path, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), weights)
+
+
+def test_weights_that_the_cpu_would_lay_out_anew_are_shared_too(tmp_path):
+    weights, x = values("f32").reshape(100, 200), np.ones((32, 100), np.float32)
+    text = lower(lambda x: jax.lax.fori_loop(0, 20, lambda _, y: y + x @ weights, x @ weights), x)
+    artifacts = irkit.compile(text, ["cpu", "cuda"], parameters=(archive := tmp_path / "w.irpa"))
+    assert weights.nbytes < archive.stat().st_size < 1.2 * weights.nbytes
+    assert len(artifacts["cpu"].vmfb) < weights.nbytes
+    np.testing.assert_array_equal(
+        runtime.load(artifacts["cpu"], parameters=archive).execute([x])[0], 21 * (x @ weights)
+    )
 
 
 def test_each_kind_of_element(tmp_path):

@@ -38,7 +38,8 @@ func.func @constant() -> tensor<4xf32> {
   %0 = stablehlo.constant dense<[1.0, 2.0, 3.0, 4.0]> : tensor<4xf32>
   return %0 : tensor<4xf32>
 }
-func.func @update(%x: tensor<4xf32> {tf.aliasing_output = 0 : i32}, %y: tensor<1xf32>, %i: tensor<i32>) -> tensor<4xf32> {
+func.func @update(%x: tensor<4xf32> {tf.aliasing_output = 0 : i32}, %y: tensor<1xf32>, %i: tensor<i32>)
+    -> tensor<4xf32> {
   %0 = stablehlo.dynamic_update_slice %x, %y, %i : (tensor<4xf32>, tensor<1xf32>, tensor<i32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
