@@ -138,3 +138,23 @@ def test_more_arguments_than_a_dispatch_has_bindings():
     assert_matches_xla(
         lambda *xs: [x * 2 + y for x, y in zip(xs, xs[::-1], strict=True)], *(normal(3) for _ in range(40))
     )
+
+
+def test_parts_from_both_sides_of_a_loop():
+    def function(x, n):
+        early = jnp.exp(x)
+        captured = jnp.cumsum(x)
+        late = lax.fori_loop(0, n, lambda _, y: y * captured, x)
+        return jnp.concatenate([jnp.tanh(late), early])
+
+    assert_matches_xla(function, normal(8), np.int32(3), target="vmvx")
+    with pytest.raises(irkit.IrkitError, match="dominate"):
+        irkit.compile(lower(function, normal(8), np.int32(3)), "vmvx", disable=["fence-parts"])
+
+
+def test_one_element_of_a_widened_tensor():
+    def function(small, x):
+        wide = small.astype(jnp.float32).reshape(-1)
+        return x * wide[0], wide * wide
+
+    assert_matches_xla(function, np.int8([[3, 1], [4, 1]]), normal(24), disable=ON_HOST, timeout=60)

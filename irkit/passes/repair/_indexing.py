@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from irkit.core import Pass
 from irkit.passes.repair.clamp_indices import clamp_indices
 from irkit.passes.repair.donate_safely import DonateSafely
+from irkit.passes.repair.fence_parts import FenceParts
 from irkit.passes.repair.host_control_flow import host_control_flow
 from irkit.passes.repair.inline_calls import InlineCalls
 from irkit.passes.repair.isolate_element import isolate_element
@@ -49,4 +50,10 @@ def last(targets: Sequence[Target]) -> list[Pass]:
 
 
 def very_last(targets: Sequence[Target]) -> list[Pass]:
-    return [isolate_element(), host_control_flow(), ProtectArguments(), ChooseFlags(tuple(t.name for t in targets))]
+    return [
+        isolate_element(),
+        FenceParts(),
+        host_control_flow(),
+        ProtectArguments(),
+        ChooseFlags(tuple(t.name for t in targets)),
+    ]
