@@ -38,14 +38,14 @@ class FenceParts(Pass):
         from irkit.kernels.tensors import opaque, signless
 
         changed = False
-        latest: dict[ir.Block, ir.Operation] = {}
+        with_loop: set[ir.Block] = set()
         for op in survey.ops(*_CONTROL, *_JOINS):
             if op.name in _CONTROL:
-                latest[op.block] = op
-            elif (loop := latest.get(op.block)) is not None:
+                with_loop.add(op.block)
+            elif op.block in with_loop:
                 for position, part in list(enumerate(op.operands))[_JOINS[op.name]]:
-                    source = part.owner.operation if isinstance(part, ir.OpResult) else None
-                    if source is not None and source.block == op.block and source.is_before_in_block(loop):
+                    # A part that is made after the loop may be no more than a view of one from before it.
+                    if isinstance(part, ir.OpResult) and part.owner.operation.name not in _CONTROL:
                         with ir.InsertionPoint(op), op.location:
                             op.operands[position] = hlo.bitcast(opaque(signless(part)), part.type.element_type)
                         changed = True
