@@ -37,9 +37,9 @@ _MOVES = frozenset({
     "gather", "dynamic_gather", "dynamic_update_slice", *_FUSED_AWAY,
 })  # fmt: skip
 _CONTRACTIONS = frozenset({"dot_general", "dot", "convolution", "dynamic_conv"})
-# One of these counts as one operation, as in XLA's analysis, but takes as long as several.
-_TRANSCENDENTAL = re.compile(r"exp.*|log.*|(co)?sine|a?tanh?2?|power|r?sqrt|cbrt|erf.*|.*gamma.*|bessel.*")
-_TRANSCENDENTAL_SLOWDOWN = 8
+# One of their operations counts as one, as in XLA's analysis, but takes as long as several.
+_SLOW = re.compile(r"exp.*|log.*|(co)?sine|a?tanh?2?|power|r?sqrt|cbrt|erf.*|.*gamma.*|bessel.*|sort|top_k|custom_call")
+_SLOWDOWN = 8
 # The operations of a factorization of an m x n matrix, in units of m * n * min(m, n).
 _FACTORIZATIONS = {
     "potrf|cholesky": 1 / 3,
@@ -136,7 +136,7 @@ class Estimator:
         else:
             flops = _flops(op, name, [shape for shape, _, _ in operands], results[0][1] if results else 0)
             rate = _PER_CONTRACTION_FLOP if name in _CONTRACTIONS else _PER_FLOP
-            time = flops * rate * (_TRANSCENDENTAL_SLOWDOWN if _TRANSCENDENTAL.fullmatch(name) else 1)
+            time = flops * rate * (_SLOWDOWN if _SLOW.fullmatch(name) else 1)
             if name in _CONTRACTIONS:
                 time = max(time, moved * _PER_BYTE_MOVED)
         shared = flops >= _SHARED_FLOPS or elements >= _SHARED_ELEMENTS

@@ -9,6 +9,7 @@ from irkit.manifest import HOST_MODULE, Function, Value
 from irkit.mlir import ir
 
 _DONATION_MARKS = ("tf.aliasing_output", "jax.buffer_donor", "iree.abi.output")
+_LOOPS = ("stablehlo.while", "scf.while", "scf.for")
 _DEMOTED = {"f64": "f32", "complex<f64>": "complex<f32>", "i64": "i32", "ui64": "ui32"}
 
 
@@ -29,7 +30,7 @@ class Boundary:
         """
         narrowed = {wide: narrow for wide, narrow in _DEMOTED.items() if any(kind in wide for kind in demoted)}
         has_loops = any(estimate.has_loops for estimate in self._estimates.values())
-        loops_on_host = has_loops and bool(mlir.walk(module, "stablehlo.while"))
+        loops_on_host = has_loops and any(mlir.walk(function, *_LOOPS) for function in mlir.functions(module))
         functions, callbacks = {}, {}
         for name, function in _boundary(module):
             new = _signature(function)

@@ -19,14 +19,18 @@ Callback = Callable[..., Sequence[Any]]
 
 
 def vm_module(
-    signatures: Mapping[str, Function], callbacks: Mapping[str, Callback], device: Device, raised: list[BaseException]
+    signatures: Mapping[str, Function],
+    callbacks: Mapping[str, Callback],
+    device: Device,
+    raised: list[BaseException],
+    is_async: bool,
 ) -> Any:
     """An exception in a callback fails the call, and is appended to `raised`, since IREE keeps only its text."""
     interface = rt.PyModuleInterface(HOST_MODULE, lambda _: None)
     for name, signature in signatures.items():
         if name not in callbacks:
             raise IrkitError(f"the program calls the host callback '{name}', which was not given")
-        convention = f"0{'r' * len(signature.arguments) or 'v'}_{'r' * len(signature.results) or 'v'}"
+        convention = f"0{'r' * (len(signature.arguments) + 2 * is_async) or 'v'}_{'r' * len(signature.results) or 'v'}"
         interface.export(name, convention, _adapter(name, signature, callbacks[name], device, raised))
     return interface.create()
 
@@ -53,7 +57,14 @@ def _adapter(
 
     def adapter(state: None, *references: Any) -> Any:
         try:
-            results = call(references)
+            # An asynchronous program adds a fence to wait for and one to signal, either of which may be null.
+            count = len(signature.arguments)
+            wait, signal = [fence and fence.deref(rt.HalFence, True) for fence in references[count:]] or (None, None)
+            if wait:
+                wait.wait()
+            results = call(references[:count])
+            if signal:
+                signal.signal()
         except BaseException as error:
             raised.append(error)
             raise

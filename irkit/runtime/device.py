@@ -46,7 +46,7 @@ class Device:
 
     def event(self) -> Event:
         """An event that happens when its `set()` is called."""
-        return Event(self._semaphore(), is_queued=False)
+        return Event(self._semaphore(), is_settable=True)
 
     def _semaphore(self) -> Any:
         return self._open(self.driver).create_semaphore(0)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from irkit.errors import UsageError
 from irkit.runtime.bindings import failing_as, rt
 
 _lock = threading.Lock()
@@ -15,12 +16,12 @@ _lock = threading.Lock()
 class Event:
     """The end of an asynchronous call, or a signal from the host that `Device.event()` made."""
 
-    __slots__ = ("_held_back", "_semaphore")
+    __slots__ = ("_held_back", "_is_settable", "_semaphore")
 
-    def __init__(self, semaphore: Any = None, *, is_queued: bool = True) -> None:
+    def __init__(self, semaphore: Any = None, *, is_settable: bool = False) -> None:
         """With no semaphore, the event has happened."""
-        self._semaphore = semaphore
-        self._held_back: list[_Launch] | None = None if is_queued else []
+        self._semaphore, self._is_settable = semaphore, is_settable
+        self._held_back: list[_Launch] | None = [] if is_settable else None
         """The calls that wait for the host to set this event or to queue its work; None once it has."""
 
     def is_ready(self) -> bool:
@@ -41,7 +42,9 @@ class Event:
         return True
 
     def set(self) -> None:
-        """Lets the work that waits for this event start. It is for events from `Device.event()`."""
+        """Lets the work that waits for this event start."""
+        if not self._is_settable:
+            raise UsageError("only an event from Device.event() can be set; that of a call happens when the call ends")
         with _lock:
             if not self.is_ready():
                 self._semaphore.signal(1)

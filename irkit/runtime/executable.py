@@ -36,6 +36,7 @@ class Executable:
         unreadable = f"IREE {bindings.version()} cannot load the artifact, which IREE {about.versions['iree']} compiled"
         with failing_as(unreadable):
             self._module = rt.VmModule.copy_buffer(instance, vmfb)
+        self._is_async = any("iree.abi.model" in self._module.lookup_function(f).reflection for f in about.functions)
         self.driver = driver or self._choose_driver()
 
         raised: list[BaseException] = []
@@ -43,7 +44,7 @@ class Executable:
         if archive:
             modules.append(parameters.vm_module(archive))
         if about.callbacks:
-            modules.append(callbacks.vm_module(about.callbacks, host_callbacks, device, raised))
+            modules.append(callbacks.vm_module(about.callbacks, host_callbacks, device, raised, self._is_async))
         with failing_as(f"cannot load the program on {device!r}" + (f" with '{archive}'" if archive else "")):
             self._context = Context(rt.VmContext(instance, [*modules, self._module]), device, raised)
         self._functions: dict[str | None, Function] = {}
@@ -114,7 +115,7 @@ class Executable:
             return self.device.driver
         functions = self._manifest.functions
         # The inline driver would make the caller wait for the fences.
-        if any("iree.abi.model" in self._module.lookup_function(name).reflection for name in functions):
+        if self._is_async:
             return THREADED
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return THREADED if cores > 1 and any(function.cost.threaded for function in functions.values()) else INLINE

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import irkit
-from irkit import cost, pipeline
+from irkit import cost, manifest, pipeline
 from irkit.cli.compile import main
 from irkit.mlir import ir
 
@@ -95,3 +95,12 @@ def test_threads_are_for_work_that_they_can_share():
     assert heavy.cost(loops_on_host=True).threaded
     assert not heavy.cost(loops_on_host=False).threaded
     assert estimate(lambda x: repeated(jnp.sin)(square(x)[0, :4]), (512, 512)).cost(False).threaded
+
+
+def test_the_driver_follows_what_the_passes_made_of_a_loop():
+    def threaded(step, size):
+        artifact = irkit.compile(lower(repeated(step), jax.ShapeDtypeStruct((size, size), np.float32)))["cpu"]
+        return manifest.read(artifact.vmfb).functions["main"].cost.threaded
+
+    assert threaded(lambda x: x @ x, 512)
+    assert not threaded(lambda x: jnp.tanh(jnp.exp(jnp.sin(jnp.log(x)))), 200)

@@ -254,10 +254,33 @@ def test_asynchronous_calls_wait_for_events_and_for_each_other(client):
     try:
         assert not first[0].ready.wait(0.05)
         assert not first[0].is_ready() and not second[0].is_ready()
+        with pytest.raises(IrkitError, match="only an event from"):
+            first[0].ready.set()
     finally:
         gate.set()
     assert lists(second) == [[1, 16, 81, 256], [2, 4]]
     assert first[1].is_ready() and lists(first) == WANT
+
+
+def test_a_long_chain_behind_an_event_and_a_failure_in_one(cpu):
+    text = """func.func private @irkit_host.next(tensor<4xf32>) -> tensor<4xf32>
+    func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %0 = call @irkit_host.next(%x) : (tensor<4xf32>) -> tensor<4xf32>
+      %1 = stablehlo.abs %0 : tensor<4xf32>
+      return %1 : tensor<4xf32>
+    }"""
+    artifact = irkit.compile(text, execution_model="async")["cpu"]
+    program = cpu.load(artifact, callbacks={"next": lambda x: [x + 1 if x[0] <= 1500 else x[:1]]})
+    chain = program.execute([X], wait_for=[gate := cpu.devices[0].event()])
+    for _ in range(1502):
+        chain += program.execute(chain[-1:])
+    gate.set()
+    assert chain[1499].tolist() == (X + 1500).tolist()
+    for failed in chain[1500:]:
+        with pytest.raises(IrkitError, match="the call failed"):
+            failed.to_host()
+    with pytest.raises(IrkitError, match="calls the host callback 'next', which was not given"):
+        cpu.load(artifact)
 
 
 @pytest.mark.parametrize("driver", ["local-sync", "local-task"])
