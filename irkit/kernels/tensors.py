@@ -222,3 +222,12 @@ def generate(
 def fill(shape: Sequence[Index], scalar: ir.Value) -> ir.Value:
     """A tensor of the value that the 0-d plane `scalar` holds."""
     return structured([(scalar, [])], [empty(shape, scalar.type.element_type)], lambda given, _: given)[0]
+
+
+def zeros(shape: Sequence[Index], element: ir.Type) -> ir.Value:
+    """A `linalg.fill`. To a product that starts from anything else, IREE adds that start in a pass of its own."""
+    operands = [const(0, element).value, empty(shape, element)]
+    op = ir.Operation.create("linalg.fill", [operands[1].type], operands, segments(1, 1), regions=1)
+    with ir.InsertionPoint(block := op.regions[0].blocks.append(element, element, arg_locs=[op.location] * 2)):
+        ir.Operation.create("linalg.yield", operands=[block.arguments[0]])
+    return op.result

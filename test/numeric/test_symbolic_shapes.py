@@ -1,5 +1,7 @@
 """One artifact serves every size, and `--refine-shapes` fixes them."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,7 +50,6 @@ def two_updates(x):
 # For each repair, a program that needs it.
 REPAIRS = {
     "dynamic-barrier": (lambda x: lax.optimization_barrier(x + 1) * 2, X),
-    "dynamic-broadcast": (lambda x: x[:, None] * x[:, :, None], X),
     "dynamic-concatenate": (lambda x: jnp.concatenate([x, x + 1, x[:, :2]], 1), "ui32[b,n]"),
     "dynamic-convolution": (convolutions, "f32[b,n,n,2]"),
     "dynamic-dot": (lambda x, y: (jnp.einsum("bnk,mk->bmn", x, x[0]), y @ y.T), "f32[b,n,2] ui8[b,n]"),
@@ -57,7 +58,7 @@ REPAIRS = {
     "dynamic-precision": (lambda x: lax.reduce_precision(x, 5, 7), X),
     "dynamic-reduce": (lambda q: jax.nn.dot_product_attention(q, q, q, is_causal=True), "f32[b,n,2,4]"),
     "dynamic-reshape": (lambda x, z: (x.reshape(-1), z.T.reshape(1, -1)), f"{X} complex<f32>[b,n]"),
-    "dynamic-slice": (slices, f"{X} i32[]"),
+    "dynamic-slice": (slices, "ui32[b,n] i32[]"),
     "dynamic-unsigned": (lambda x: lax.iota("uint32", x.shape[1]) * jnp.uint32(x.shape[0]), X),
     "separate-generated": (two_updates, X),
 }
@@ -69,7 +70,7 @@ def test_one_artifact_serves_every_size(name):
 
 
 @pytest.mark.parametrize("target", RUNNABLE_TARGETS[1:])
-@pytest.mark.parametrize("name", ["mlp", "transformer", "scan"])
+@pytest.mark.parametrize("name", ["mlp", "scan", pytest.param("transformer", marks=pytest.mark.slow)])
 def test_on_the_other_targets(name, target):
     assert_serves_all_sizes(*MODELS[name], target, SIZES[:2])
 
@@ -93,6 +94,10 @@ def test_updates_of_an_iota_of_fixed_size():
     assert_matches_xla(two_updates, x)
     with pytest.raises(AssertionError):
         assert_matches_xla(two_updates, x, disable=["separate-generated"])
+
+
+def test_attention_on_vmvx():
+    assert_serves_all_sizes(*REPAIRS["dynamic-reduce"], "vmvx", SIZES[1:2])
 
 
 def test_a_loop_carries_several_tensors_of_symbolic_size():
@@ -139,12 +144,19 @@ def test_sizes_that_do_not_match_fail_with_the_message_of_jax():
         RefineShapes("3,4").run(irkit.load(program))
 
 
-def test_sizes_are_computed_on_the_host():
-    def dispatches(**options):
-        return irkit.compile(program, **options)["cpu"].vmfb.count(b"main_dispatch_")
+def dispatches(program, *disable):
+    vmfb = irkit.compile(program, disable=["fuse-small-work", *disable])["cpu"].vmfb
+    return len(set(re.findall(rb"main_dispatch_\d+", vmfb)))
 
+
+def test_plain_iree_spends_dispatches_on_broadcasts():
+    program = exported(*REPAIRS["dynamic-reduce"])
+    assert dispatches(program) < dispatches(program, "dynamic-broadcast")
+
+
+def test_sizes_are_computed_on_the_host():
     program = exported(lambda x: x, "f32[b]")
-    assert dispatches() == 0 < dispatches(disable=["host-shapes", "fuse-small-work"])
+    assert dispatches(program) == 0 < dispatches(program, "host-shapes")
 
 
 REFINED = MODELS | {

@@ -30,11 +30,13 @@ def contract(
         return tensors.structured(inputs, [total], lambda x, so_far: [add(so_far[0], multiply(*x))], reductions)[0]
 
     def zeros() -> ir.Value:
-        return tensors.fill(shape, hlo.constant(0, scalar))
+        return tensors.zeros(shape, scalar)
 
     a, b = (tensors.planes(hlo.convert(value, wide)) for value, _ in (lhs, rhs))
     parts = [accumulate(a[0], b[0], zeros())]
     if isinstance(element, ir.ComplexType):
         real = accumulate(stablehlo.negate(a[1]), b[1], parts[0])
         parts = [real, accumulate(a[1], b[0], accumulate(a[0], b[1], zeros()))]
+    # Fused with its users, the product would need a tile of symbolic size on the stack.
+    parts = [tensors.materialized(part) for part in parts]
     return hlo.convert(*tensors.from_planes(parts, [tensors.tensor_type(shape, wide)]), element)

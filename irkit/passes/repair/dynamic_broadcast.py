@@ -1,7 +1,7 @@
 """Broadcast of a symbolic size.
 
 Form: `dynamic_broadcast_in_dim` from or to a symbolic size.
-IREE: rejects it, since it cannot tell whether that size is 1.
+IREE: tests on the device whether that size is 1, and gives the test and the broadcast dispatches of their own.
 Instead: a `linalg.generic`. In JAX's programs a symbolic size never expands; in others the test is made at run
 time.
 """
