@@ -107,7 +107,8 @@ class Program:
         return jnp.concatenate([x, self.like(x.shape, x.dtype), x], self.rng.randrange(x.ndim))
 
     def op_dynamic_slice(self, x):
-        starts = list(self.indices((x.ndim,), max(x.shape))) if x.ndim else []
+        x = jnp.atleast_1d(x)
+        starts = list(self.indices((x.ndim,), max(x.shape)))
         return lax.dynamic_slice(x, starts, [self.rng.randint(1, n) for n in x.shape])
 
     def op_update(self, x):

@@ -298,7 +298,10 @@ class Kernel(Control):
             rivals = [other for other in tied if position not in tied or other < position]
             if any(may_equal(self._operands[other].type, operand.type) for other in rivals):
                 # The barrier keeps two copies of one tensor from being merged again.
-                self._operands[position] = copied(stablehlo.optimization_barrier([operand]))
+                hidden = stablehlo.optimization_barrier([operand])
+                if sizes := _dynamic(dims(operand)):
+                    hidden = emit("flow.tensor.tie_shape", operand.type, hidden, *sizes)
+                self._operands[position] = copied(hidden)
 
     def _define(self) -> str:
         """Puts the executable in the module, unless an equal one is there, and returns its name."""
