@@ -20,7 +20,9 @@ def _aligned(rows: Sequence[Sequence[str]]) -> str:
 
 def list_consumers() -> str:
     every = [row for family in consumers.FAMILIES for row in consumers.rows(family)]
-    syntax = [("consumer", "StableHLO", "wave 1", "wave 2", "properties", "artifacts", "measured")]
+    syntax: list[tuple[str, ...]] = [
+        ("consumer", "StableHLO", "wave 1", "wave 2", "properties", "artifacts", "measured")
+    ]
     faults: dict[tuple[str, str], list[str]] = {}
     for row in every:
         waves = ("array" if row.array_waves >= wave else "dense" for wave in (1, 2))

@@ -140,7 +140,7 @@ def placement(survey: Survey) -> list[ir.Operation]:
     return ops + calls_to(survey, _IDENTITY_CALLS.__contains__)
 
 
-def annotations(survey: Survey) -> list[ir.Operation]:
+def memory_annotations(survey: Survey) -> list[ir.Operation]:
     return calls_to(survey, ("LayoutConstraint", "annotate_device_placement").__contains__)
 
 

@@ -77,7 +77,10 @@ GATES = (
     Gate("a mesh as replica groups", "1.16.0", finders.mesh_replica_groups, rewrites.list_replica_groups),
     Gate("Shardy", "1.11.0", finders.shardy, rewrites.remove_sharding, iree=_EVERY),
     Gate("placement on devices", _0, finders.placement, rewrites.remove_sharding, iree=_EVERY),
-    Gate("layout and memory annotations", _0, finders.annotations, _each(rewrites.drop_annotation), _until("0.7.0")),
+    Gate(
+        "a layout or memory annotation", _0, finders.memory_annotations, _each(rewrites.drop_annotation),
+        jaxlib=_until("0.7.0"),
+    ),
     Gate("a composite with regions", "1.14.0", finders.composites_with_regions, _each(rewrites.call_decomposition)),
     Gate(
         "a composite", "0.19.0", named("composite"), _upstream("func.func(stablehlo-legalize-composite-to-call)"),

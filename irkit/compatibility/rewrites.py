@@ -126,7 +126,7 @@ def split_collectives(module: ir.Module, ops: list[ir.Operation], consumer: Cons
     unused = itertools.count(max(taken, default=0) + 1)
 
     def split(op: ir.OpView) -> Replacement:
-        results = []
+        results: list[ir.Value] = []
         for operand, result in zip(op.operands, op.results, strict=True):
             attributes = finders.attributes_of(op)
             if results and "channel_handle" in attributes and channel(op).handle > 0:

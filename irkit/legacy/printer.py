@@ -43,7 +43,8 @@ def print_module(module: ir.Module, syntax: Syntax, *, generic: bool = False, de
     open_ops: list[tuple[int, re.Match[str], list[str]]] = []
     for number, line in enumerate(lines):
         if op := _OP.match(line):
-            properties, rest = [], line[op.end() :]
+            properties: list[str] = []
+            rest = line[op.end() :]
             if rest.startswith(" <{"):
                 properties, end = split_list(rest, 2)
                 rest = rest[end + 1 :]

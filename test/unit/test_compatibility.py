@@ -167,3 +167,13 @@ def test_damaged_bytecode_loads_or_is_an_error():
             causes.append(str(error))
     assert len(causes) > 40
     assert all("damaged" in cause for cause in causes)
+
+
+def test_the_text_of_a_kernel_is_read_by_both_mlirs():
+    text = """func.func @main() {
+      %0 = "memref.alloca"() <{alignment = 16 : i64, operandSegmentSizes = array<i32: 0, 0>}> : () -> memref<2xi32>
+      return
+    }"""
+    written = command("irkit-opt", stdin=text.encode()).stdout
+    assert "alignment = 16" in str(irkit.load(written))
+    assert "alignment = 16" in command("iree-opt", stdin=written).stdout.decode()

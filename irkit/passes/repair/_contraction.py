@@ -39,4 +39,4 @@ def contract(
         parts = [real, accumulate(a[1], b[0], accumulate(a[0], b[1], zeros()))]
     # Fused with its users, the product would need a tile of symbolic size on the stack.
     parts = [tensors.materialized(part) for part in parts]
-    return hlo.convert(*tensors.from_planes(parts, [tensors.tensor_type(shape, wide)]), element)
+    return hlo.convert(tensors.from_planes(parts, [tensors.tensor_type(shape, wide)])[0], element)

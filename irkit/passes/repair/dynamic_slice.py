@@ -23,8 +23,10 @@ def dynamic_slice(op: ir.OpView) -> Replacement:
 
     bounds = tensors.extents(op.operand)
     starts: list[hlo.Size]
+    steps: list[Index]
+    sizes: list[Index]
     if isinstance(op, stablehlo.DynamicSliceOp):
-        starts, steps, sizes = list(op.start_indices), [1] * len(bounds), integers(op, "slice_sizes")
+        starts, steps, sizes = list(op.start_indices), [1] * len(bounds), [*integers(op, "slice_sizes")]
     else:
         starts = elements(op.start_indices)
         steps = [maximum(tensors.extent(n), 1) for n in elements(op.strides)]

@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from irkit.kernels.builder import Scalar
 
-    Scalars: TypeAlias = NDArray[np.object_]
+    Scalars: TypeAlias = NDArray[Any]
 
 _DIMENSION = "stablehlo.get_dimension_size"
 _TYPES = frozenset({"i1", "i32", "i64"})
@@ -121,7 +121,7 @@ def _evaluate(op: ir.Operation, on_host: dict[ir.Value, Scalars]) -> Scalars:
         return np.concatenate(operands, op.attributes["dimension"].value)
     if name == "slice":
         bounds = (integers(op, key) for key in ("start_indices", "limit_indices", "strides"))
-        return operands[0][(*map(slice, *bounds), ...)]
+        return operands[0][tuple(map(slice, *bounds))] if shape else operands[0]
     if name == "broadcast_in_dim":
         return np.resize(operands[0], shape)
     columns = zip(*(np.resize(x, shape).flat for x in operands), strict=True)
