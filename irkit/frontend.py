@@ -9,7 +9,6 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +31,8 @@ TARGET_VARIABLE = "JAX_IREE_BACKEND"
 _WEAK = "weak"
 """The tag of a buffer that JAX would give a weak type."""
 _SCALARS = {
-    bool: ("bool", "bool"),
-    int: ("int32", "int64"),
-    float: ("float32", "float64"),
-    complex: ("complex64", "complex128"),
+    kind: (np.dtype(narrow), np.dtype(wide))
+    for kind, narrow, wide in ((bool, "?", "?"), (int, "i4", "i8"), (float, "f4", "f8"), (complex, "c8", "c16"))
 }
 """Their dtypes without and with x64."""
 _NUMPY_TYPES = (np.ndarray, np.generic)
@@ -457,8 +454,8 @@ def _to_buffer(value: Any, device: Device, copy: bool | None = None) -> Buffer:
         dtype = _SCALARS[kind][_X64.value]
         try:
             # Setting NumPy's error state takes longer than the rest of a small call.
-            with nullcontext() if abs(value) < _LARGEST_F32 else np.errstate(over="ignore"):
-                return buffer.put(np.array(value, dtype), device, True, None if kind is bool else _WEAK)
+            array = np.array(value, dtype) if abs(value) < _LARGEST_F32 else _narrowed(value, dtype)
+            return buffer.put(array, device, True, None if kind is bool else _WEAK)
         except OverflowError:
             raise IrkitError(f"is {value}, which does not fit in {dtype}") from None
     elif isinstance(value, _NUMPY_TYPES):
@@ -478,9 +475,14 @@ def _to_buffer(value: Any, device: Device, copy: bool | None = None) -> Buffer:
     if array.dtype.kind not in "biufcV" or array.dtype.names is not None:
         raise IrkitError(f"has the dtype {array.dtype}, which no buffer can hold")
     if array.itemsize >= 8 and not _X64.value:
-        with np.errstate(over="ignore"):
-            array = array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+        array = _narrowed(array, jax.dtypes.canonicalize_dtype(array.dtype))
     return buffer.put(array, device, copy, tag)
+
+
+def _narrowed(value: Any, dtype: np.dtype) -> np.ndarray:
+    """As in JAX, a float that is too large becomes infinite."""
+    with np.errstate(over="ignore"):
+        return np.asarray(value, dtype)
 
 
 def _let_jax_take_buffers() -> None:

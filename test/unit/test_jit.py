@@ -122,6 +122,7 @@ def test_python_scalars_are_weak_and_stay_so():
     half = X.astype(np.float16)
     multiply, double = irkit.jit(lambda a, b: a * b), irkit.jit(lambda a: a * 2)
     weak = double(1.5)
+    assert double(1e300) == double(np.float64(1e300)) == np.inf
     assert [multiply(half, b).dtype for b in (3.0, weak, weak, np.float32(3))] == [np.float16] * 3 + [np.float32]
     assert (jnp.asarray(half) * jnp.sin(weak)).dtype == np.float16
 
