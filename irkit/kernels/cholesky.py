@@ -13,7 +13,7 @@ from irkit.mlir import ir
 def potrf(a: ir.Value, *, lower: bool) -> tuple[ir.Value, ir.Value]:
     """Returns `a` with its factor in one triangle, and `info`: the order of the first minor that is not positive."""
     n = dim(a, -1)
-    if blocks := stages.cut(n):
+    if blocks := stages.cut(a):
         return _in_stages(a, lower, *blocks)
     with lockstep.kernel_for("potrf", a) as k:
         source = k.input(a)

@@ -13,7 +13,7 @@ def getrf(a: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value]:
     """Returns L and U in one matrix, the row swaps, and `info`: the first zero pivot. Both count from 1."""
     m, n = dim(a, -2), dim(a, -1)
     steps = minimum(m, n)
-    if isinstance(m, int) and isinstance(n, int) and m >= n and (blocks := stages.cut(n)):
+    if blocks := stages.cut(a):
         return _in_stages(a, *blocks)
     with lockstep.kernel_for("getrf", a) as k:
         source = k.input(a)

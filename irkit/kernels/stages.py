@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from irkit.kernels import blas
-from irkit.kernels.builder import Index, Scalar, const, machine
+from irkit.kernels.builder import Scalar, const, machine
 from irkit.mlir import ir
 
 SMALLEST = 320
@@ -17,9 +17,10 @@ SMALLEST = 320
 _MOST_BLOCKS = 16
 
 
-def cut(size: Index) -> tuple[int, int] | None:
-    """The number of blocks and the size of each but the last, or None if the matrix is better left whole."""
-    if not machine().vector_bits or not isinstance(size, int) or size < SMALLEST:
+def cut(matrices: ir.Value) -> tuple[int, int] | None:
+    """The number of blocks and the size of each but the last, or None if the matrices are better left whole."""
+    rows, size = matrices.type.shape[-2:]
+    if not machine().vector_bits or not matrices.type.has_static_shape or not SMALLEST <= size <= rows:
         return None
     width = max(4, -(-size // (_MOST_BLOCKS * blas.PANEL))) * blas.PANEL
     return -(-size // width), width
@@ -34,10 +35,13 @@ def repeat(count: int, stage: Callable[..., Sequence[ir.Value]], *state: ir.Valu
     results = list(stage(number, *state))
     first = results[0].owner.operation
     positions = [result.result_number for result in results]
+    # The operands are found by their ties, since the builder may have put copies in their place. The first is the grid.
+    operands = [1 + first.attributes["tied_operands"][position].value for position in positions]
+    numbers = [position for position, operand in enumerate(first.operands) if operand == number.value]
     for index in range(1, count):
-        replacements = {number.value: const(index, "i32").value, **dict(zip(state, results, strict=True))}
+        given = dict.fromkeys(numbers, const(index, "i32").value) | dict(zip(operands, results, strict=True))
         dispatch = first.clone()
-        for position, operand in enumerate(first.operands):
-            dispatch.operands[position] = replacements.get(operand, operand)
+        for position, value in given.items():
+            dispatch.operands[position] = value
         results = [dispatch.results[position] for position in positions]
     return results

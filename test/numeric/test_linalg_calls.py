@@ -246,6 +246,19 @@ def test_a_pivot_out_of_range_swaps_nothing():
     assert_close(on_iree(module, pivots, target="vmvx"), want)
 
 
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.slow)])
+def test_large_factorizations_in_a_loop(dtype):
+    def function(a, x):
+        def step(i, x):
+            factor = linalg.cholesky(a + i * jnp.eye(len(a)))
+            return x + jnp.linalg.solve(factor, x)
+
+        return lax.fori_loop(0, 10, step, x)
+
+    a = matrix("random", 330, 330, dtype, np.random.default_rng(0))
+    assert_matches_xla(function, np.asarray(definite(a / 20)), a[0], ulps=400)
+
+
 def test_symbolic_sizes():
     def function(a, b):
         return (

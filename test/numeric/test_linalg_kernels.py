@@ -132,10 +132,11 @@ def test_static_sizes(name, dtype, m, n):
     ],
 )
 def test_large_matrices_in_stages(name, dtype, m, n):
-    run = Compiled({name: (PROBLEMS[name].kernel, PROBLEMS[name].types(None, m, n, dtype))}, driver="local-task")[name]
+    run = Compiled({name: (PROBLEMS[name].kernel, PROBLEMS[name].types(3, m, n, dtype))}, driver="local-task")[name]
     assert_as_accurate_as_lapack(name, run, hard_matrices(name, m, n, dtype, 3, ["random", "singular", "tiny"]))
     if name.startswith("potrf"):
-        assert run(np.diag(np.where(np.arange(m) >= 200, -1, 1))[None].astype(dtype))[1] == [201]
+        indefinite = np.stack([np.diag(np.where(np.arange(m) >= bad, -1, 1)) for bad in (0, 200, m)])
+        assert list(run(indefinite.astype(dtype))[1]) == [1, 201, 0]
 
 
 @pytest.mark.parametrize("n", [None, 6])
@@ -149,7 +150,8 @@ def test_info_names_the_first_minor_that_is_not_positive(n):
 def test_the_code_does_not_grow_with_the_matrix():
     def length(n):
         functions = {
-            name: (p.kernel, p.types(1, n, n, "float32")) for name, p in PROBLEMS.items() if "gehrd" not in name
+            name: (problem.kernel, [of.replace("?", str(n)) for of in problem.types(1, None, None, "float32")])
+            for name, problem in PROBLEMS.items()
         }
         return str(build(functions)).count("\n")
 
