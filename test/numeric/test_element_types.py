@@ -282,6 +282,23 @@ def test_quantized_types(target):
             assert_close(on_iree(text, x, target=target, like=want, stock=True), want, ulps=0)
 
 
+def test_a_float_carried_beside_a_counter_on_vmvx():
+    """Which registers overlap depends on the offsets of the kernel's operands, and so on its neighbours."""
+
+    def function(shorts, x, y, bytes_):
+        return (
+            lax.reduce_window(shorts, np.int16(0), lax.add, (2, 2), (1, 1), "VALID"),
+            lax.reduce_window(x, -np.inf, lax.max, (1, 2), (1, 1), "VALID"),
+            lax.reduce_window(y, np.inf, lax.min, (3, 3), (2, 2), "SAME"),
+            lax.reduce_window(bytes_, np.uint8(2), lax.mul, (2, 2), (1, 1), "VALID"),
+        )
+
+    inputs = [integers("h", 4, 6), np.float32([[5, 1]]), integers("f", 112, 112), np.zeros((4, 6), np.uint8)]
+    assert_matches_xla(function, *inputs, target="vmvx")
+    with pytest.raises(AssertionError):
+        assert_matches_xla(function, *inputs, target="vmvx", disable=["widen-carried"])
+
+
 def test_tuples_at_the_interface():
     pair = "tuple<tensor<3xf16>, tuple<tensor<ui8>>>"
     text = f"""func.func @main(%t: {pair}) -> ({pair}, tensor<3xf16>) {{

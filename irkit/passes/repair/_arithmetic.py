@@ -39,6 +39,7 @@ from irkit.passes.repair.split_int64 import SplitInt64
 from irkit.passes.repair.trim_convolution import trim_convolution
 from irkit.passes.repair.view_complex import ViewComplex
 from irkit.passes.repair.widen_bool import WidenBool
+from irkit.passes.repair.widen_carried import WidenCarried
 from irkit.passes.repair.widen_types import WidenTypes
 from irkit.targets import Target
 
@@ -100,4 +101,5 @@ def last(targets: Sequence[Target]) -> list[Pass]:
         ViewComplex(targets=names),
         WidenBool(targets=names),
         size_unsigned(),
+        WidenCarried(targets=names),
     ]
