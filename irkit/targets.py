@@ -85,6 +85,20 @@ def _cuda_flags(architecture: str) -> dict[str, str]:
     return flags | ({"iree-cuda-target-features": needed_ptx} if needed_ptx else {})
 
 
+# IREE crashes on a name that it does not know.
+_VULKAN_FAMILIES = (
+    r"vp_android_baseline_2022|apple|m[1-4]|valhall[1-4]?|mali-g\d+|adreno.*|[cr]dna[1-4]|gfx\w+|mi\d+\w*|rx\w+|[wv]\d{3,4}"
+    r"|pascal|volta|turing|ampere|ada|sm_\d+|a100|rtx\w+"
+)
+
+
+def _vulkan_flags(architecture: str) -> dict[str, str]:
+    if not re.fullmatch(_VULKAN_FAMILIES, architecture):
+        hint = did_you_mean(architecture, KINDS["vulkan"].architectures, "vulkan:") or "; see --list-targets"
+        raise UsageError(f"unknown Vulkan architecture '{architecture}'{hint}")
+    return {"iree-vulkan-target": architecture}
+
+
 KINDS = {
     "cpu": Kind(
         "llvm-cpu",
@@ -101,7 +115,7 @@ KINDS = {
         "vulkan",
         "cpu",
         ("vp_android_baseline_2022", "rdna3", "ampere", "valhall4", "adreno"),
-        lambda architecture: {"iree-vulkan-target": architecture},
+        _vulkan_flags,
         _DOUBLE,
     ),
     "cuda": Kind("cuda", "cuda", "cuda", "cuda", ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"), _cuda_flags),

@@ -158,3 +158,9 @@ def test_one_element_of_a_widened_tensor():
         return x * wide[0], wide * wide
 
     assert_matches_xla(function, np.int8([[3, 1], [4, 1]]), normal(24), disable=ON_HOST, timeout=60)
+
+
+@pytest.mark.vulkan
+def test_a_loop_that_starts_from_computed_constants():
+    a, b, x = (RNG.uniform(0.1, limit, 9).astype(np.float16) for limit in (3, 3, 0.9))
+    assert_matches_xla(lax.betainc, a, b, x, target="vulkan", ulps=4)

@@ -67,6 +67,7 @@ OPT = [
 COMPILE = [
     ("in.mlir --target=cdua", 2, "irkit-compile: error: unknown target 'cdua'; did you mean 'cuda'"),
     ("in.mlir --target=cuda:h100", 2, "irkit-compile: error: unknown CUDA architecture 'h100'"),
+    ("in.mlir --target=vulkan:rdma3", 2, "irkit-compile: error: unknown Vulkan architecture 'rdma3'; did you mean"),
     ("in.mlir --target=cpu:host,x", 2, "irkit-compile: error: unknown target"),
     ("in.mlir --targt=cpu", 2, "irkit-compile: error: unknown option .*did you mean '--target'"),
     ("in.mlir --iree-opt-levl=O1", 2, "irkit-compile: error: unknown IREE flag .*did you mean '--iree-opt-level'"),

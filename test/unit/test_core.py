@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -88,3 +90,9 @@ def test_each_file_holds_the_pass_of_its_name(name):
 
 def test_every_exported_name_loads():
     assert all(callable(getattr(irkit, name)) for name in irkit.__all__)
+
+
+def test_jax_can_be_imported_after_the_bindings():
+    script = "import irkit.mlir, jax; jax.jit(jax.numpy.linalg.cholesky).lower(jax.numpy.ones((2, 3, 3)))"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -19,6 +19,19 @@ def _read(tensor: ir.Value) -> ir.Value:
     return ir.Operation.create("tensor.extract", [tensor.type.element_type], [tensor]).result
 
 
+def _passed_on(tensor: ir.Value, *, copy: bool = False) -> ir.Value:
+    """If a constant is among what a slot may hold, IREE takes the slot for constant and stops waiting for it."""
+    seen, pending = {tensor}, [tensor]
+    while pending and not copy:
+        value = pending.pop()
+        if not isinstance(value, ir.OpResult) or value.owner.operation.name == "hal.tensor.import":
+            return export_view(tensor)
+        sources = [x for x in value.owner.operands if isinstance(x.type, ir.RankedTensorType) and x not in seen]
+        seen.update(sources)
+        pending += sources
+    return export_view(fresh_copy(tensor))
+
+
 def _after(op: ir.Operation, views: Sequence[ir.Value], types: Sequence[ir.Type]) -> list[ir.Value]:
     tensors = [import_view(view, of) for view, of in zip(views, types, strict=True)]
     # One of them may be an argument of the program.
@@ -32,13 +45,13 @@ def branch(op: ir.Operation) -> list[ir.Value]:
 
     def from_branch(number: int) -> list[ir.Value]:
         if number == len(op.regions) - 1:
-            return [export_view(value) for value in inline_block(op.regions[number].blocks[0], [])]
+            return [_passed_on(value) for value in inline_block(op.regions[number].blocks[0], [])]
         taken = chosen if op.name == "stablehlo.if" else chosen == number
         types = [ir.Type.parse("!hal.buffer_view")] * len(op.results)
         choice = ir.Operation.create("scf.if", types, [taken.value], regions=2)
         with ir.InsertionPoint(choice.regions[0].blocks.append()):
             values = inline_block(op.regions[number].blocks[0], [])
-            ir.Operation.create("scf.yield", [], [export_view(value) for value in values])
+            ir.Operation.create("scf.yield", [], [_passed_on(value) for value in values])
         with ir.InsertionPoint(choice.regions[1].blocks.append()):
             ir.Operation.create("scf.yield", [], from_branch(number + 1))
         return list(choice.results)
@@ -67,10 +80,7 @@ class Loop:
     def lower(self) -> list[ir.Value]:
         op, slots = self._op, self._slots
         initial = [
-            _read(op.operands[i])
-            if i in self._steps
-            else export_view(fresh_copy(op.operands[i]) if i in self._owned else op.operands[i])
-            for i in slots
+            _read(op.operands[i]) if i in self._steps else export_view(fresh_copy(op.operands[i])) for i in slots
         ]
         test = mlir.producer(mlir.terminator(self._condition).operands[0], "stablehlo.compare")
         limit = test and self._outside(test.operands[1])
@@ -94,7 +104,7 @@ class Loop:
             following = [
                 (Scalar(old) + self._steps[i]).value
                 if i in self._steps
-                else export_view(fresh_copy(values[i]) if i in self._copied else values[i])
+                else _passed_on(values[i], copy=i in self._copied)
                 for i, old in zip(slots, body.arguments, strict=True)
             ]
             keep_alive([state[i] for i in slots if i not in self._steps and i not in self._owned])
