@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+from kernel_harness import tensor
 
 from irkit.kernels import cholesky, eig, eigh, hessenberg, lu, qr, schur, svd, triangular_solve, tridiagonal
 from irkit.kernels.tridiagonal_solve import gtsv
-from kernel_harness import tensor
 
 KINDS = (
     "random",

@@ -179,7 +179,8 @@ def ops(element, n=4):
         lines.append(f'"stablehlo.triangular_solve"(%a, %b) {{{fields}}} : ({square}, {square}) -> {square}')
     types = ", ".join([square] * len(lines))
     body = "\n".join(f"%{i} = {line}" for i, line in enumerate(lines))
-    return f"func.func @main(%a: {square}, %b: {square}) -> ({types}) {{\n{body}\nreturn {', '.join(f'%{i}' for i in range(len(lines)))} : {types}\n}}"
+    results = ", ".join(f"%{i}" for i in range(len(lines)))
+    return f"func.func @main(%a: {square}, %b: {square}) -> ({types}) {{\n{body}\nreturn {results} : {types}\n}}"
 
 
 def test_the_two_ops_with_every_flag():

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-
-from irkit import targets
 from kernel_harness import Compiled, build, compile_for, tensor
 from linalg_problems import KINDS, PROBLEMS, assert_as_accurate_as_lapack, matrix
+
+from irkit import targets
 
 from harness import RUNNABLE_TARGETS
 

@@ -175,7 +175,8 @@ def test_an_lstm_takes_four_element_types():
 
 
 PROGRAM = """func.func @main(%a: tensor<2x2xf32>) -> tensor<2x2xf32> {
-  %0 = stablehlo.custom_call @mine(%a) {api_version = 4 : i32, backend_config = {by = 4.0}} : (tensor<2x2xf32>) -> tensor<2x2xf32>
+  %0 = stablehlo.custom_call @mine(%a) {api_version = 4 : i32, backend_config = {by = 4.0}}
+    : (tensor<2x2xf32>) -> tensor<2x2xf32>
   return %0 : tensor<2x2xf32>
 }"""
 
@@ -227,7 +228,8 @@ def test_a_lowering_in_a_plugin(tmp_path):
     refused = command("irkit-opt", "--custom-call-lower", stdin=PROGRAM.encode())
     assert refused.returncode == 1 and "@irkit.lowering('mine')" in refused.stderr
     (plugin := tmp_path / "plugin.py").write_text(
-        "import irkit\nfrom irkit.mlir import stablehlo\nirkit.lowering('mine')(lambda call: stablehlo.negate(*call.operands))"
+        "import irkit\nfrom irkit.mlir import stablehlo\n"
+        "irkit.lowering('mine')(lambda call: stablehlo.negate(*call.operands))"
     )
     done = command("irkit-opt", f"--load-pass-plugin={plugin}", "--custom-call-lower", stdin=PROGRAM.encode())
     assert b"stablehlo.negate" in done.stdout, done.stderr

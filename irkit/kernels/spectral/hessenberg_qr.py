@@ -14,6 +14,7 @@ from irkit.kernels.builder import (
     View,
     abs1,
     abs2,
+    const,
     copysign,
     finfo,
     hypot,
@@ -254,7 +255,8 @@ def _standardize(k: Kernel, block: View) -> Rotation:
         above, below, length = sqrt(abs(b)), sqrt(abs(c)), sqrt(abs(b + c))
         spread = copysign(above * below, c)
         turned = Rotation(above / length, -below / length).of(cosine, sine)
-        for entry, value in zip((a, b, c, d, cosine, sine), (d + spread, b - c, 0, a - spread, *turned), strict=True):
+        values = (d + spread, b - c, const(0, block.dtype), a - spread, *turned)
+        for entry, value in zip((a, b, c, d, cosine, sine), values, strict=True):
             entry.set(value)
     for at, entry in zip(places, (a, b, c, d), strict=True):
         block[at] = entry

@@ -47,8 +47,8 @@ def singular_values(k: Lockstep, columns: View, s: View) -> Scalar:
 
     def rotate(p: Scalar, q: Scalar) -> Scalar:
         x, y = columns[p], columns[q]
-        squares = (k.sum(abs2, column, dtype=real) for column in (x, y))
-        active, c, s, _ = _rotation(*squares, k.dot(x, y, conjugate=True), finfo(real).eps * length**0.5)
+        first, second = (k.sum(abs2, column, dtype=real) for column in (x, y))
+        active, c, s, _ = _rotation(first, second, k.dot(x, y, conjugate=True), finfo(real).eps * length**0.5)
         for i in k.range(length):
             x[i], y[i] = c * x[i] - s.conj() * y[i], s * x[i] + c * y[i]
         return active
