@@ -113,9 +113,8 @@ def main() -> None:
         print(json.dumps(measure(args.one)))
         return
     rows, compiles = [], []
-    print(
-        "| Program | XLA (µs) | irkit / XLA | Plain IREE / XLA | Compile time, irkit / plain IREE |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Program | XLA (µs) | irkit / XLA | Plain IREE / XLA | Compile time, irkit / plain IREE |")
+    print("|---|--:|--:|--:|--:|")
     for name in (program.__name__ for program in programs.PROGRAMS):
         # A process for each, so that no program runs beside another's threads.
         times = json.loads(

@@ -10,7 +10,7 @@ from irkit.kernels.builder import Kernel, Lanes, Scalar, Var, View, machine, min
 Combine = Callable[[Sequence[Scalar], Sequence[Scalar]], list[Scalar]]
 
 _CHUNK = 1024
-"""A chunk is accumulated from nothing and then joined to the total, so that a long sum does not lose its small terms."""
+"""A chunk is accumulated from nothing and then joined to the total, so a long sum keeps its small terms."""
 
 
 def accumulate(

@@ -89,6 +89,11 @@ _RING: dict[str, Rule] = {
 }  # fmt: skip
 _BITWISE: dict[str, Rule] = {"and": operator.and_, "or": operator.or_, "xor": operator.xor, "not": operator.invert}
 _PARTS: dict[str, Rule] = {"real": lambda x: x.real, "imag": lambda x: x.imag}
+_FLOAT: dict[str, Rule] = {
+    "logistic": lambda x: 1 / (1 + math("exp", -x)),
+    "sign": lambda x: select(abs(x) > 0, copysign(1, x), x),
+    "is_finite": builder.is_finite,
+}
 _INTEGER: dict[str, Rule] = {
     **_RING,
     **_BITWISE,
@@ -120,9 +125,7 @@ _RULES: dict[str, dict[str, Rule]] = {
         "divide": operator.truediv,
         "maximum": _float_extreme("maximum"),
         "minimum": _float_extreme("minimum"),
-        "logistic": lambda x: 1 / (1 + math("exp", -x)),
-        "sign": lambda x: select(abs(x) > 0, copysign(1, x), x),
-        "is_finite": builder.is_finite,
+        **_FLOAT,
         "complex": make_complex,
     },
     "complex": {

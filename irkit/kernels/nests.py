@@ -1,4 +1,4 @@
-"""Loop nests of a known shape over several strided views at once, with as few and as long loops as their strides allow."""
+"""Loop nests of a known shape over several strided views, with as few and as long loops as the strides allow."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ class Axis(NamedTuple):
     def slides(self) -> bool:
         return self.has(*self._fields)
 
-    def count(self, n: Index) -> Index:
+    def windows(self, n: Index) -> Index:
         """How many windows fit."""
         padded = self.low + maximum((n - 1) * self.base_dilation + 1, 0) + self.high
         return maximum(padded - ((self.window - 1) * self.window_dilation + 1) + self.stride, 0) // self.stride
@@ -101,9 +101,9 @@ def reduce_window(
     edges = [n for item in padding for n in (item if isinstance(item, list | tuple) else [item])]
     columns = zip(window, strides, edges[::2], edges[1::2], base_dilations, window_dilations, strict=True)
     axes = [Axis(*map(extent, column)) for column in columns]
-    shape, wanted = dims(operands[0]), result_types[0]
+    shape, declared = dims(operands[0]), result_types[0]
     counts = [
-        a.count(n) if wanted.is_dynamic_dim(i) else wanted.shape[i]
+        a.windows(n) if declared.is_dynamic_dim(i) else declared.shape[i]
         for i, (a, n) in enumerate(zip(axes, shape, strict=True))
     ]
     operands, inits = (
@@ -134,8 +134,10 @@ def reduce_window(
         if prefix:
             with k.if_(prefix.holds):
                 line = tuple(fixed.get(axis, slice(None)) for axis in range(len(axes)))
-                lines = ([x[line].flip(0) if prefix.backwards else x[line] for x in xs] for xs in (sources, results))
-                cumulative.accumulate(k, *lines, first, combine)
+                given, wanted = (
+                    [x[line].flip(0) if prefix.backwards else x[line] for x in xs] for xs in (sources, results)
+                )
+                cumulative.accumulate(k, given, wanted, first, combine)
         if not prefix or prefix.holds is not True:
             with k.if_(~prefix.holds if prefix else True):
                 reduce_each(k, fixed, sources, first, results)
@@ -150,7 +152,7 @@ class _Prefix(NamedTuple):
 
 
 def _prefix(axes: Sequence[Axis], shape: Sequence[Index]) -> _Prefix | None:
-    """JAX writes a cumulative op as windows as long as the axis, with all but one element of the first in the padding."""
+    """JAX writes a cumulative op as windows as long as the axis. All but one element of the first is padding."""
     sliding = [i for i, axis in enumerate(axes) if axis.slides]
     if len(sliding) != 1:
         return None

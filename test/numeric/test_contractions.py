@@ -6,6 +6,7 @@ import pytest
 from jax import lax
 
 import irkit
+
 from harness import assert_matches_xla, lower
 
 RNG = np.random.default_rng(2)

@@ -5,11 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from symbolic import assert_serves_all_sizes
 
 import irkit
 import irkit.runtime
+
 from harness import RUNNABLE_TARGETS, assert_close, assert_matches_xla, lower
-from symbolic import assert_serves_all_sizes
 
 RNG = np.random.default_rng(1)
 ON_HOST = ["fuse-small-work"]

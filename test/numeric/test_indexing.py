@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from symbolic import assert_serves_all_sizes
 
 from harness import RUNNABLE_TARGETS, assert_matches_xla, assert_stock_fails
-from symbolic import assert_serves_all_sizes
 
 RNG = np.random.default_rng(0)
 WILD = np.array([1, -1, 7, 2**30, -(2**31), 5, 1, 2**31 - 1], np.int32)
@@ -44,7 +44,7 @@ def scatters(x, i, u):
     return (
         x.at[i].add(u),
         x.at[i].set(u),
-        (x * x).at[i[:6] % 6].add((x * x)),
+        (x * x).at[i[:6] % 6].add(x * x),
         x.at[i, i[::-1]].max(u[:, 0]),
         x.at[1:-1].add(1),
         x.at[1:-1, 2:5].multiply(u[:4, :3]),

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import irkit
+
 from harness import RUNNABLE_TARGETS, assert_close, compile_stock, run_vmfb
 
 ROOT = Path(__file__).parents[2]

@@ -1,7 +1,6 @@
 """A quick seeded run of the generator in `random_programs.py`."""
 
 import pytest
-
 from random_programs import check
 
 

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from irkit import dtypes, hlo, mlir
 from irkit.dtypes import DType
@@ -108,7 +108,7 @@ class Kernel(Control):
         self._results: list[tuple[Buffer, list[Index], int]] = []
         self._result_bindings: list[ir.Value] = []
 
-    def __enter__(self) -> Kernel:
+    def __enter__(self) -> Self:
         self._host_point = ir.InsertionPoint.current
         items = product([*self.batch, *self.grid])
         share = maximum(ceil_div(items, machine().workgroups), 1)

@@ -102,15 +102,15 @@ class Frame:
         It is the value's own memory, if that is this block's and only smaller arrays would have to leave it.
         """
         array = self[value]
-        if result not in self.destinations and value in self.ending and self.current.count(value) == 1:
-            if isinstance(view := array.source, View) and array.memory in self._owned and nests.is_dense(view):
-                others = [other for key, other in self.values.items() if key != value]
-                self.settle(x for x in others if any(leaf.memory == array.memory for leaf in _views([x])))
-                sharing = [leaf for leaf in _views(others) if leaf.memory == array.memory]
-                if all(other.size < array.size for other in sharing):
-                    for other in sharing:
-                        self.detach(other)
-                    return view.reshape(*array.shape)
+        is_free = result not in self.destinations and value in self.ending and self.current.count(value) == 1
+        if is_free and isinstance(view := array.source, View) and array.memory in self._owned and nests.is_dense(view):
+            others = [other for key, other in self.values.items() if key != value]
+            self.settle(x for x in others if any(leaf.memory == array.memory for leaf in _views([x])))
+            sharing = [leaf for leaf in _views(others) if leaf.memory == array.memory]
+            if all(other.size < array.size for other in sharing):
+                for other in sharing:
+                    self.detach(other)
+                return view.reshape(*array.shape)
         target = self.place_for(result)
         self.store(array, target)
         return target

@@ -54,10 +54,10 @@ def _elementwise(frame: Frame, op: ir.Operation) -> list[Array]:
     operands = [frame[value] for value in op.operands]
     shape, dtype = op.result.type.shape, hlo.dtype(op.result)
     first = operands[0]
-    if op.name in ("stablehlo.bitcast_convert", "stablehlo.convert") and first.memory is not None:
-        if {first.dtype.kind, dtype.kind} <= {"signed", "unsigned"} and first.dtype.bits == dtype.bits:
-            view = frame.view(first)
-            return [Array.of(replace(view, buffer=replace(view.buffer, dtype=dtype)))]
+    keeps_bits = {first.dtype.kind, dtype.kind} <= {"signed", "unsigned"} and first.dtype.bits == dtype.bits
+    if keeps_bits and op.name in ("stablehlo.bitcast_convert", "stablehlo.convert") and first.memory is not None:
+        view = frame.view(first)
+        return [Array.of(replace(view, buffer=replace(view.buffer, dtype=dtype)))]
 
     def function(values: list[Scalar]) -> Scalar:
         if op.name == "stablehlo.map":

@@ -1,7 +1,8 @@
 """Start indices out of range.
 
 Form: `gather`, and `dynamic_slice` or `dynamic_update_slice` with indices that are not i32.
-IREE: does not clamp a gather's indices, and so reads foreign memory or crashes; takes a large unsigned index for a negative one.
+IREE: does not clamp a gather's indices, and so reads foreign memory or crashes; takes a large unsigned
+index for a negative one.
 Instead: i32 indices, clamped for a gather so that each slice lies inside the operand.
 """
 

@@ -1,7 +1,8 @@
 """Donation.
 
 Form: JAX's `tf.aliasing_output` and `jax.buffer_donor` on an argument.
-IREE: writes the result over the argument while a transpose or a product still reads it; ignores a donor with no result named.
+IREE: writes the result over the argument while a transpose or a product still reads it; ignores a donor
+with no result named.
 Instead: a result takes an argument's memory only if elementwise ops alone read that, and for that result alone.
 """
 

@@ -1,7 +1,8 @@
 """Scatter.
 
 Form: any `scatter`.
-IREE: writes foreign memory for an index out of range, and rejects partial windows, several operands and most layouts of the indices.
+IREE: writes foreign memory for an index out of range, and rejects partial windows, several operands and most
+layouts of the indices.
 Instead: a kernel that drops a window which is not wholly inside, and combines duplicates in order.
 """
 

@@ -31,4 +31,4 @@ class LowerSelectAndScatter(ToKernel):
         padding = mlir.integers(op, "padding", [0, 0] * rank)
         axes = list(map(Axis, window, strides, padding[::2], padding[1::2]))
         source, init = (hlo.convert(value, op.result.type.element_type) for value in (op.source, op.init_value))
-        return as_results(op, [select_and_scatter(op.operand, source, init, *op.regions, axes)])
+        return as_results(op, [select_and_scatter(op.operand, source, init, op.regions[0], op.regions[1], axes)])

@@ -1,4 +1,4 @@
-"""IREE's flags for the work that irkit's kernels have left to it, on a CPU. `irkit-compile --print-flags` shows them."""
+"""IREE's flags for the work that irkit's kernels leave to it on a CPU. `irkit-compile --print-flags` shows them."""
 
 from __future__ import annotations
 

@@ -74,7 +74,9 @@ def _record(result: ir.Value, operands: list[ir.Value]) -> _Recipe:
         if value not in values:
             op = value.owner.operation
             inputs = [number(operand) for operand in op.operands]
-            recipe.append((op.name, list(op.results.types), inputs, {name: op.attributes[name] for name in op.attributes}))
+            recipe.append(
+                (op.name, list(op.results.types), inputs, {name: op.attributes[name] for name in op.attributes})
+            )
             values.extend(op.results)
         return values.index(value)
 
