@@ -228,7 +228,7 @@ def test_what_plain_iree_gets_wrong(repair):
         ("compare/GE:i1", "f32", "vmvx"),
         ("convert:f64", "i32", "vmvx"),
         ("popcnt", "i32", "vmvx"),
-        pytest.param("not", "i1", "vulkan", marks=vulkan),
+        pytest.param("convert:f32", "i1", "vulkan", marks=vulkan),
         pytest.param("shift_left", "i64", "vulkan", marks=vulkan),
     ],
 )
