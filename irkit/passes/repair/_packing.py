@@ -5,6 +5,7 @@ from __future__ import annotations
 from irkit import hlo
 from irkit.kernels import tensors
 from irkit.kernels.builder import Index, Scalar, ceil_div, const, minimum, product
+from irkit.kernels.builder.scalars import lift
 from irkit.mlir import ir
 from irkit.passes.repair._reinterpret import reinterpret
 
@@ -41,11 +42,11 @@ def unpack(stored: ir.Value, word: int) -> ir.Value:
     memory = reinterpret(stored, [words], f"i{word}")
 
     def field(position: list[Index]) -> list[ir.Value]:
-        (i,) = position
+        i = lift(position[0])
         bits = Scalar(tensors.extract(memory, [i // per_word]), f"ui{word}").astype("ui32")
         return [((bits >> (i % per_word * width).astype("ui32")) & (2**width - 1)).value]
 
-    return tensors.reshape(*tensors.generate([count], [hlo.element_type("i32")], field), shape)
+    return tensors.reshape(tensors.generate([count], [hlo.element_type("i32")], field)[0], shape)
 
 
 def pack(bits: ir.Value, element: ir.Type, word: int) -> ir.Value:
@@ -62,7 +63,7 @@ def pack(bits: ir.Value, element: ir.Type, word: int) -> ir.Value:
     def fields(position: list[Index]) -> list[ir.Value]:
         total = const(0, "ui32")
         for j in range(per_word):
-            i = position[0] * per_word + j
+            i = lift(position[0]) * per_word + j
             value = Scalar(tensors.extract(flat, [minimum(i, count - 1)]), "ui32") * (i < count).astype("ui32")
             total = total | (value << (j * width))
         return [total.astype(f"ui{word}").value]

@@ -31,7 +31,8 @@ def half(value: ir.Value, which: int, element: ir.Type) -> ir.Value:
     if 0 in value.type.shape:
         return hlo.bitcast(tensors.empty(shape, plane), element)
     pairs = reinterpret(value, [*shape, 2], plane)
-    return hlo.bitcast(*tensors.generate(shape, [plane], lambda at: [tensors.extract(pairs, [*at, which])]), element)
+    (part,) = tensors.generate(shape, [plane], lambda at: [tensors.extract(pairs, [*at, which])])
+    return hlo.bitcast(part, element)
 
 
 def join_halves(halves: Sequence[ir.Value], result: ir.RankedTensorType) -> ir.Value:
