@@ -28,6 +28,108 @@ if TYPE_CHECKING:
 _LARGE_SOURCE_BYTES = 2**26
 _DEMOTIONS = (("f64", "f32"), ("i64", "i32"))
 
+# The default passes in order. Each is the file of that name under `irkit/passes/`.
+_REPAIRS = (
+    # Recursion would never let the passes after this one, or IREE, finish.
+    "check-program",
+    # The other platforms' branches go before their calls can be refused.
+    "fix-platform",
+    "remove-sharding",
+    "inline-calls",
+    "donate-safely",
+    "shape-assertion",
+    "flatten-tuples",
+    "expand-quantized",
+    # On request. IREE's own demotion does not reach into kernels, so they must be built for f32.
+    "demote-f64",
+    # It knows JAX's loop over pivots, which must not be unrolled yet.
+    "custom-call-lower",
+    "unroll-loops",
+    "hoist-invariants",
+    #
+    # Ops and types.
+    "fold-f64-constants",
+    "expand-chlo",
+    "expand-rng",
+    "expand-batch-norm-grad",
+    "promote-reduce",
+    "split-complex",
+    # Its kernels take the two parts as they are.
+    "expand-fft",
+    "empty-product",
+    "trim-convolution",
+    "add-bool",
+    "accumulate-wide",
+    # The conversions that later passes make are in range.
+    "saturate-convert",
+    "widen-types",
+    "round-bf16",
+    "expand-integer",
+    "split-int64",
+    "extend-unsigned",
+    #
+    # Elementary functions. Kernels copy these formulas from comparators and combiners, so they come first.
+    "expand-exponential",
+    "expand-power",
+    "expand-trigonometry",
+    "expand-atan2",
+    "expand-cbrt",
+    "expand-remainder",
+    "expand-convert",
+    #
+    # Indexing.
+    "clamp-indices",
+    "lower-scatter",
+    "lower-sort",
+    "lower-reduce-window",
+    "lower-select-and-scatter",
+    # It reads StableHLO, which the repairs of symbolic sizes replace.
+    "separate-generated",
+    #
+    # Symbolic sizes. A convolution pads its input, and all read their sizes out of the ops that the last two replace.
+    "dynamic-convolution",
+    "dynamic-pad",
+    "dynamic-dot",
+    "dynamic-gather",
+    "dynamic-slice",
+    "dynamic-reduce",
+    "dynamic-barrier",
+    "dynamic-precision",
+    "dynamic-unsigned",
+    "dynamic-broadcast",
+    "dynamic-reshape",
+    "host-shapes",
+    "dynamic-concatenate",
+)
+# From here on a constant may be laid out for one target, and could then not be shared with the others.
+_FOR_THE_TARGET = (
+    # It takes in the small products, updates and kernels; the next two get the rest.
+    "fuse-small-work",
+    "tile-contractions",
+    "lower-update",
+    #
+    # What must also hold for the ops that the passes above have made.
+    "expand-convert",
+    "compare-nan",
+    "isolate-strided",
+    "isolate-constant-factor",
+    "reverse-unsigned",
+    "reinterpret-bitcast",
+    "view-complex",
+    "widen-bool",
+    "size-unsigned",
+    "widen-carried",
+    "isolate-element",
+    #
+    # Memory, in IREE's own ops, which no pass above would understand.
+    "fence-parts",
+    "host-control-flow",
+    "protect-arguments",
+    #
+    "choose-flags",
+    "check-legality",
+)
+
 
 def default_passes(
     targets: Sequence[Target],
@@ -38,35 +140,12 @@ def default_passes(
 ) -> Pipeline:
     """The passes that make a module which IREE compiles rightly for all of `targets`."""
     from irkit.core import Pipeline
-    from irkit.passes.check_legality import CheckLegality
-    from irkit.passes.check_program import CheckProgram
-    from irkit.passes.custom_call_lower import CustomCallLower
-    from irkit.passes.fix_platform import FixPlatform
-    from irkit.passes.remove_sharding import RemoveSharding
-    from irkit.passes.repair import _arithmetic, _indexing, _shapes
+    from irkit.passes import create_pass
 
-    passes = Pipeline(
-        # Recursion would never let the passes after this one, or IREE, finish.
-        CheckProgram(),
-        # The other platforms' branches go before their calls can be refused.
-        FixPlatform(prefer=targets[0].platform),
-        RemoveSharding(),
-        *_indexing.before_lowering(targets),
-        *_shapes.before_lowering(targets),
-        *_arithmetic.before_lowering(targets, demote_f64),
-        CustomCallLower(targets=tuple(target.name for target in targets)),
-        *_indexing.after_lowering(),
-        *_arithmetic.before_indexing(targets),
-        *_arithmetic.repairs(targets),
-        *_indexing.repairs(targets),
-        *_shapes.repairs(targets),
-        # From here on a constant may be laid out for one target, and could then not be shared with the others.
-        *before_tuning,
-        *_indexing.last(targets),
-        *_arithmetic.last(targets),
-        *_indexing.very_last(targets),
-        CheckLegality(targets=tuple(target.name for target in targets)),
-    ).passes
+    settings = {"targets": tuple(target.name for target in targets), "prefer": targets[0].platform}
+    repairs = [name for name in _REPAIRS if demote_f64 or name != "demote-f64"]
+    before, after = ([create_pass(name, **settings) for name in each] for each in (repairs, _FOR_THE_TARGET))
+    passes = Pipeline(*before, *before_tuning, *after).passes
     names = {step.name for step in passes}
     for name in set(disable) - names:
         raise UsageError(f"cannot disable '{name}', which is not in the default pipeline{did_you_mean(name, names)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 from pathlib import Path
@@ -30,3 +31,10 @@ def passes_in(module: ModuleType) -> dict[str, type[Pass]]:
 def find_pass(name: str) -> type[Pass] | None:
     """Imports that pass alone, so that a command starts no slower for each pass that is added."""
     return passes_in(importlib.import_module(_modules()[name])).get(name) if name in _modules() else None
+
+
+def create_pass(name: str, **settings: object) -> Pass:
+    """A built-in pass, with those of the settings that are options of it."""
+    found = find_pass(name)
+    assert found is not None, name
+    return found(**{field.name: settings[field.name] for field in dataclasses.fields(found) if field.name in settings})
