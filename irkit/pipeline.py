@@ -60,6 +60,7 @@ _REPAIRS = (
     "trim-convolution",
     "add-bool",
     "accumulate-wide",
+    "split-long-sum",
     # The conversions that later passes make are in range.
     "saturate-convert",
     "widen-types",
@@ -122,6 +123,7 @@ _FOR_THE_TARGET = (
     "isolate-element",
     #
     # Memory, in IREE's own ops, which no pass above would understand.
+    "limit-bindings",
     "fence-parts",
     "host-control-flow",
     "protect-arguments",

@@ -44,6 +44,7 @@ def loops(x, xs, n):
         lax.fori_loop(0, n, triangle, xs),
         lax.fori_loop(n, 0, lambda i, x: x.at[i].set(0), x).at[n].set(1),
         lax.switch(n - 8, [lambda: x, lambda: x * 2, lambda: x[::-1]]),
+        lax.switch(n - 6, [lambda i=i: x + i for i in range(6)]),
     )
 
 

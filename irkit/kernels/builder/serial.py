@@ -26,7 +26,7 @@ class SerialKernel(Kernel):
         """Memory with undefined contents. Unlike `scratch`, it takes none of the dispatch's few bindings."""
         size = math.prod(shape) * max(dtype.bits // 8, 1)
         if size <= _LARGEST_ON_STACK and self._on_stack + size <= _STACK_BUDGET:
-            self._on_stack += max(size, 16)
+            self._on_stack += -(-size // 16) * 16 if math.prod(shape) < 16 else -(-size // ALIGNMENT) * ALIGNMENT
             return self.on_stack(shape, dtype)
         if self._arena is None:
             self.output([1], "i8")

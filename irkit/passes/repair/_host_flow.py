@@ -43,20 +43,20 @@ def _after(op: ir.Operation, views: Sequence[ir.Value], types: Sequence[ir.Type]
 def branch(op: ir.Operation) -> list[ir.Value]:
     chosen = Scalar(_read(op.operands[0]))
 
-    def from_branch(number: int) -> list[ir.Value]:
-        if number == len(op.regions) - 1:
-            return [_passed_on(value) for value in inline_block(op.regions[number].blocks[0], [])]
-        taken = chosen if op.name == "stablehlo.if" else chosen == number
+    def among(first: int, last: int) -> list[ir.Value]:
+        if first == last:
+            return [_passed_on(value) for value in inline_block(op.regions[first].blocks[0], [])]
+        middle = (first + last) // 2
+        # Read as unsigned, a negative index is past the last branch too.
+        is_early = chosen if op.name == "stablehlo.if" else chosen.bitcast("ui32") <= middle
         types = [ir.Type.parse("!hal.buffer_view")] * len(op.results)
-        choice = ir.Operation.create("scf.if", types, [taken.value], regions=2)
-        with ir.InsertionPoint(choice.regions[0].blocks.append()):
-            values = inline_block(op.regions[number].blocks[0], [])
-            ir.Operation.create("scf.yield", [], [_passed_on(value) for value in values])
-        with ir.InsertionPoint(choice.regions[1].blocks.append()):
-            ir.Operation.create("scf.yield", [], from_branch(number + 1))
+        choice = ir.Operation.create("scf.if", types, [is_early.value], regions=2)
+        for region, half in zip(choice.regions, ((first, middle), (middle + 1, last)), strict=True):
+            with ir.InsertionPoint(region.blocks.append()):
+                ir.Operation.create("scf.yield", [], among(*half))
         return list(choice.results)
 
-    return _after(op, from_branch(0), op.results.types)
+    return _after(op, among(0, len(op.regions) - 1), op.results.types)
 
 
 class Loop:
@@ -83,6 +83,8 @@ class Loop:
             _read(op.operands[i]) if i in self._steps else export_view(fresh_copy(op.operands[i])) for i in slots
         ]
         test = mlir.producer(mlir.terminator(self._condition).operands[0], "stablehlo.compare")
+        # The test on the host stands for the whole condition, which must then have no effect.
+        test = None if any(mlir.walk(inner, "func.call") for inner in self._condition) else test
         limit = test and self._outside(test.operands[1])
         counter = next((i for i in self._steps if test and test.operands[0] == self._condition.arguments[i]), None)
         bound = Scalar(_read(limit)) if limit is not None and counter is not None else None

@@ -10,6 +10,8 @@ from irkit.core import Pattern, Survey, refuse
 from irkit.mlir import ir, stablehlo
 
 _LARGEST_INDEX = 2**31 - 1
+_MOST_TENSORS = 28
+"""A dispatch has 32 bindings, and a kernel takes a few for itself."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class ToKernel(Pattern):
 
 
 def require_plain_tensors(op: ir.OpView) -> None:
+    if len(op.results) > 1 and len(op.operands) + len(op.results) > _MOST_TENSORS:
+        raise refuse(op, f"has more than {_MOST_TENSORS} operands and results, which IREE cannot bind; split it")
     for value in (*op.operands, *op.results):
         try:
             hlo.dtype(value)

@@ -13,7 +13,7 @@ from irkit.core import Replacement, Survey
 from irkit.mlir import ir
 from irkit.passes.repair._array import Array, where
 from irkit.passes.repair._retype import enum
-from irkit.passes.repair._scalar import Expansion, Library
+from irkit.passes.repair._scalar import Expansion, Formula, Library
 from irkit.passes.repair._traits import any_of
 
 
@@ -26,7 +26,7 @@ def _ordered(x: Array) -> Array:
 
 
 # IREE may yet find that the two operands are one value, and then takes them for equal.
-_FORMULAS = {
+_FORMULAS: dict[str, Formula] = {
     "EQ": lambda x, y: x.eq(y) & _ordered(x),
     "NE": lambda x, y: ~(x.eq(y) & _ordered(x)),
     "LE": lambda x, y: (x <= y) & _ordered(x),

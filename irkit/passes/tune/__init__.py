@@ -1,1 +1,1 @@
-"""Passes that change no result and make a program faster."""
+"""Passes that make a program faster. They change no result, but for the order in which floats are summed."""

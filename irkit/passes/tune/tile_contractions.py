@@ -37,7 +37,7 @@ class TileContractions(Pattern):
             lhs, rhs = op.operands
             if lhs == rhs or mlir.producer(lhs, "stablehlo.constant") or mlir.producer(rhs, "stablehlo.constant"):
                 return self.rewrite(op)
-            key = (lhs.type, rhs.type, op.result.type, *(op.attributes[name] for name in op.attributes))
+            key = (lhs.type, rhs.type, op.result.type, *((name, op.attributes[name]) for name in op.attributes))
             if key in recipes:
                 return _replay(recipes[key], [lhs, rhs])
             result = self.rewrite(op)
