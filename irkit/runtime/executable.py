@@ -46,7 +46,8 @@ class Executable:
         if about.callbacks:
             modules.append(callbacks.vm_module(about.callbacks, host_callbacks, device, raised, self._is_async))
         with failing_as(f"cannot load the program on {device!r}" + (f" with '{archive}'" if archive else "")):
-            self._context = Context(rt.VmContext(instance, [*modules, self._module]), device, raised)
+            native = rt.VmContext(instance, [*modules, self._module])
+            self._context = Context(native, device, raised, threaded=self.driver == THREADED)
         self._functions: dict[str | None, Function] = {}
 
     def __repr__(self) -> str:

@@ -15,6 +15,7 @@ from irkit.runtime.buffer import Buffer, host_array, put
 from irkit.runtime.device import Device
 from irkit.runtime.elements import ArrayType
 from irkit.runtime.event import Event, fence, hold_back
+from irkit.runtime.scheduling import without_preempting
 from irkit.runtime.sharing import find_exclusive
 
 _List = rt.VmVariantList
@@ -23,8 +24,9 @@ _List = rt.VmVariantList
 class Context:
     """A program's state in IREE's VM. The VM runs one call at a time in it."""
 
-    def __init__(self, native: Any, device: Device, raised: list[BaseException]) -> None:
-        self.native, self.device, self.raised = native, device, raised
+    def __init__(self, native: Any, device: Device, raised: list[BaseException], *, threaded: bool) -> None:
+        self.device, self.raised = device, raised
+        self.invoke = without_preempting(native.invoke) if threaded else native.invoke
         # A host callback may call the program again.
         self.lock = threading.RLock()
 
@@ -96,7 +98,7 @@ class Function:
         if self._is_async or self._converts or not all(types) or (self._donated and not self._device.is_host):
             return direct.decline
         context = self._context
-        invoke = functools.partial(context.native.invoke, self._native)
+        invoke = functools.partial(context.invoke, self._native)
         fail = functools.partial(context.failure, self.name)
         return direct.build(
             self._argument_types, self.result_types, self._device, context.lock, invoke, fail, self._donated, self._fate
@@ -187,7 +189,7 @@ class Function:
             inputs.push_ref(reference)
         with context.lock:
             try:
-                context.native.invoke(self._native, inputs, outputs)
+                context.invoke(self._native, inputs, outputs)
             except FAILURES as error:
                 failure = context.failure(self.name, error)
             else:

@@ -216,7 +216,7 @@ def test_lstm_and_its_gradient(run, platform, layers, bidirectional, dtype):
         )
 
     with jax.enable_x64(dtype in ("float64", "complex128")):
-        want = both(*arrays)
+        want = jax.block_until_ready(both(*arrays))
     arrays[0][1, 1:] = arrays[4][1, 1:] = np.nan  # padding
     assert_close(run(program(body, *arrays, lengths), *arrays, lengths), want, 256)
 

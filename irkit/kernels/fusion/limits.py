@@ -61,7 +61,8 @@ def is_small(op: ir.Operation, *, in_loop: bool = False) -> bool:
         return False
     if op.name in ("stablehlo.dot_general", "stablehlo.convolution"):
         products = contraction.count_products(op)
-        return products is not None and products <= MOST_PRODUCTS and max(map(_size, operands)) <= 4 * MOST_ELEMENTS
+        largest = (4 if in_loop else 2) * MOST_ELEMENTS
+        return products is not None and products <= MOST_PRODUCTS and max(map(_size, operands)) <= largest
     if op.name == "flow.dispatch":
         if (count := dispatch.workgroups(op)) is None or not dispatch.binds_as_declared(op):
             return False

@@ -12,7 +12,7 @@ from irkit.kernels import contraction, nests
 from irkit.kernels.builder import Index, Scalar, View, const
 from irkit.kernels.elementwise import convert, evaluate, widened
 from irkit.kernels.fusion import movement
-from irkit.kernels.fusion.arrays import Array, Elements
+from irkit.kernels.fusion.arrays import Array, Elements, Formula
 from irkit.kernels.fusion.frame import Frame
 from irkit.kernels.nests import Loop
 from irkit.mlir import ir, stablehlo
@@ -102,7 +102,12 @@ def _in_memory(frame: Frame, array: Array) -> View:
 
 
 def _dot(frame: Frame, op: ir.Operation) -> list[Array]:
-    lhs, rhs = (_in_memory(frame, frame[value]) for value in op.operands)
+    arrays, total = [frame[value] for value in op.operands], widened(hlo.dtype(op.result))
+    # An element of the smaller operand is read many times, so it is converted once.
+    smaller = int(arrays[1].size < arrays[0].size)
+    if (narrow := arrays[smaller]).dtype != total and not isinstance(narrow.source, Scalar):
+        arrays[smaller] = Array(narrow.shape, total, Formula(lambda values: convert(values[0], total), [narrow], 1))
+    lhs, rhs = (_in_memory(frame, array) for array in arrays)
     result = frame.place_for(op.result)
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     contraction.contract(frame.k, contraction.of_dot(numbers, lhs, rhs, result), frame.allocate)
