@@ -17,10 +17,14 @@ class DType(NamedTuple):
 
     @property
     def numpy(self) -> np.dtype:
-        import ml_dtypes
         import numpy as np
 
-        return np.dtype(getattr(ml_dtypes, self.numpy_name, self.numpy_name))
+        if hasattr(np, self.numpy_name):
+            return np.dtype(self.numpy_name)
+        # Importing this can take longer than a small program's whole compile.
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, self.numpy_name))
 
 
 DTYPES = (

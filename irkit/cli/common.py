@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -31,6 +32,9 @@ class Parser(argparse.ArgumentParser):
 
 def run_command(name: str, command: Callable[[list[str]], int], argv: Sequence[str] | None) -> int:
     """Returns the exit status: 1 for a fault in the program or a file, 2 for one in the command line."""
+    if argv is None:
+        # The process is the command's own. Collecting the young objects of its imports takes a tenth of a short run.
+        gc.set_threshold(100_000)
     try:
         with collecting_warnings() as warnings:
             try:

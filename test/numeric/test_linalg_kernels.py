@@ -165,7 +165,7 @@ def _kinds_and_types():
             yield pytest.param(kind, dtype, marks=pytest.mark.cross if quick[kind] == dtype else slow)
 
 
-@pytest.mark.parametrize(("kind", "dtype"), _kinds_and_types())
+@pytest.mark.parametrize(("kind", "dtype"), list(_kinds_and_types()))
 def test_compiles_for_the_kinds_that_cannot_run_here(kind, dtype):
     functions = {name: (problem.kernel, problem.types(None, None, None, dtype)) for name, problem in PROBLEMS.items()}
     vmfb = compile_for(build(functions, kind), kind)

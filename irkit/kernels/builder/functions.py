@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import operator
 from collections.abc import Iterable
 from typing import NamedTuple, overload
 
-import ml_dtypes
+import numpy as np
 
 from irkit.dtypes import DType
 from irkit.kernels.builder.scalars import Index, Operand, Scalar, emit, make_complex, real_dtype, select, unify
@@ -22,7 +23,8 @@ class FloatInfo(NamedTuple):
 
 
 def finfo(dtype: DType) -> FloatInfo:
-    info = ml_dtypes.finfo(real_dtype(dtype).numpy)
+    real = real_dtype(dtype).numpy
+    info = (np if real.kind == "f" and real.itemsize > 1 else importlib.import_module("ml_dtypes")).finfo(real)
     return FloatInfo(float(info.eps), float(info.tiny), float(info.max))
 
 

@@ -12,7 +12,7 @@ from irkit.mlir import ir
 
 # Waking a second core and waiting for it takes about as long as this much work.
 MOST_ELEMENTS = 1 << 16
-MOST_PRODUCTS = 1 << 21
+MOST_PRODUCTS = 1 << 20
 _MOST_KERNEL_ELEMENTS = 1 << 13
 
 _FREE = frozenset({"stablehlo.constant", "stablehlo.iota", "stablehlo.broadcast_in_dim", "arith.constant"})
@@ -61,8 +61,10 @@ def is_small(op: ir.Operation, *, in_loop: bool = False) -> bool:
         return False
     if op.name in ("stablehlo.dot_general", "stablehlo.convolution"):
         products = contraction.count_products(op)
-        largest = (4 if in_loop else 2) * MOST_ELEMENTS
-        return products is not None and products <= MOST_PRODUCTS and max(map(_size, operands)) <= largest
+        # On the host, each iteration of a loop would pay for waking the cores again.
+        slack = 2 if in_loop else 1
+        is_short = products is not None and products <= slack * MOST_PRODUCTS
+        return is_short and max(map(_size, operands)) <= 2 * slack * MOST_ELEMENTS
     if op.name == "flow.dispatch":
         if (count := dispatch.workgroups(op)) is None or not dispatch.binds_as_declared(op):
             return False
