@@ -36,6 +36,9 @@ def gathers(x, i):
         jax.vmap(lambda row, j: row[j])(x, i[:6]),
         lax.dynamic_slice(x, (unsigned[1], unsigned[4]), (2, 2)),
         lax.dynamic_update_slice(x, x[:2, :2], (unsigned[1], unsigned[0])),
+        lax.dynamic_update_slice(x, x[:5, :19], (i[0], i[0])),
+        lax.dynamic_update_slice(x, x[:5], (i[0], 0)),
+        lax.dynamic_update_slice(-x, (-x)[:5], (i[0], 0)),
     )
 
 
@@ -47,6 +50,8 @@ def scatters(x, i, u):
         (x * x).at[i[:6] % 6].add(x * x),
         x.at[i, i[::-1]].max(u[:, 0]),
         x.at[1:-1].add(1),
+        (-x).at[1:].set((-x)[:-1]),
+        (x + 1).at[i[5] - 4 + jnp.arange(5)].add((x + 1)[:5]),
         x.at[1:-1, 2:5].multiply(u[:4, :3]),
         x.at[:, i].min(u.T[:6]),
         x.at[i].apply(lambda v: v * v - 1),

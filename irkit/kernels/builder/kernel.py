@@ -283,20 +283,10 @@ class Kernel(Control):
             buffer.tensor = _retyped(result, buffer.dtype)
 
     def _separate(self, tied: Sequence[int]) -> None:
-        """Copies each operand that may turn out to be a tied one as well, since IREE would bind the two as one."""
-
-        def may_equal(first: ir.Type, second: ir.Type) -> bool:
-            if (
-                not isinstance(second, ir.RankedTensorType)
-                or as_dtype(first.element_type).bits != as_dtype(second.element_type).bits
-            ):
-                return False
-            is_static = first.has_static_shape and second.has_static_shape
-            return math.prod(first.shape) == math.prod(second.shape) if is_static else second.rank > 0
-
+        """Copies each operand that may turn out to be a tied one or a slice of it, which IREE would not."""
         for position, operand in enumerate(self._operands):
             rivals = [other for other in tied if position not in tied or other < position]
-            if any(may_equal(self._operands[other].type, operand.type) for other in rivals):
+            if any(hlo.may_share_memory(self._operands[other], operand) for other in rivals):
                 # The barrier keeps two copies of one tensor from being merged again.
                 hidden = stablehlo.optimization_barrier([operand])
                 if sizes := _dynamic(dims(operand)):

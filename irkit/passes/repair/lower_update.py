@@ -1,7 +1,8 @@
-"""Updates of a slice in a loop, or with a symbolic size.
+"""Updates of a slice in a loop, from the same tensor, or with a symbolic size.
 
-Form: `dynamic_update_slice` of what a host loop carries, or with a symbolic size.
-IREE: copies the whole tensor in each iteration, so that a scan takes quadratic time; rejects a symbolic size.
+Form: `dynamic_update_slice` of what a host loop carries, with a slice of its own operand, or with a symbolic size.
+IREE: copies the whole tensor in each iteration, so that a scan takes quadratic time; reads that slice in the dispatch
+that overwrites it; rejects a symbolic size.
 Instead: a kernel that writes the slice in place.
 """
 
@@ -9,6 +10,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from irkit import hlo
 from irkit.core import Replacement
 from irkit.mlir import ir
 from irkit.passes.repair._kernel import ToKernel, as_i32, as_results, require_plain_tensors
@@ -24,10 +26,10 @@ class LowerUpdate(ToKernel):
     def rewrite(self, op: ir.OpView) -> Replacement:
         from irkit.kernels.update import update_slice
 
+        require_plain_tensors(op)
         if op.operand.type.has_static_shape and op.update.type.has_static_shape:
             if op.operand.type == op.update.type or 0 in op.update.type.shape:
                 return op.operand if 0 in op.update.type.shape else op.update
-            if op.operation.parent.name != "stablehlo.while":
+            if op.operation.parent.name != "stablehlo.while" and not hlo.may_share_memory(op.operand, op.update):
                 return None
-        require_plain_tensors(op)
         return as_results(op, [update_slice(op.operand, op.update, [as_i32(start) for start in op.start_indices])])
