@@ -10,13 +10,13 @@ import os
 from collections.abc import Callable
 
 
-def without_preempting(invoke: Callable[..., object]) -> Callable[..., object]:
+def without_preempting(invoke: Callable[..., None]) -> Callable[..., None]:
     """`invoke`, during which an ordinary thread has the batch policy. Its share of the CPU stays the same."""
     if not hasattr(os, "SCHED_BATCH"):
         return invoke
     priority = os.sched_param(0)
 
-    def call(*arguments: object) -> object:
+    def call(*arguments: object) -> None:
         try:
             changed = os.sched_getscheduler(0) == os.SCHED_OTHER
             if changed:
@@ -24,7 +24,7 @@ def without_preempting(invoke: Callable[..., object]) -> Callable[..., object]:
         except OSError:  # A sandbox may forbid it.
             changed = False
         try:
-            return invoke(*arguments)
+            invoke(*arguments)
         finally:
             if changed:
                 os.sched_setscheduler(0, os.SCHED_OTHER, priority)
