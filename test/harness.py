@@ -70,7 +70,8 @@ def run_vmfb(vmfb, inputs, like, target="cpu", function="main", runner=(RUNNER,)
 
 
 def result_types(program):
-    (main,) = (f for f in mlir.entry_points(irkit.load(program)) if mlir.symbol_name(f) == "main")
+    module = irkit.load(program)  # Its ops die with it.
+    (main,) = (f for f in mlir.entry_points(module) if mlir.symbol_name(f) == "main")
     return [jax.ShapeDtypeStruct(t.shape, dtypes.BY_MLIR[str(t.element_type)].numpy) for t in main.type.results]
 
 

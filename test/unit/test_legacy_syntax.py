@@ -63,7 +63,8 @@ def test_what_is_printed_reads_back_the_same(text, consumer, debug_info, comment
     commented = old.replace("\n", f" // {comment.replace(chr(10), '')}\n")
     assert str(irkit.load(commented)) == str(irkit.load(text))
     if debug_info:
-        lines = [[mlir.position(op.location) for op in mlir.walk(irkit.load(each))[:-1]] for each in (old, text)]
+        modules = [irkit.load(each) for each in (old, text)]
+        lines = [[mlir.position(op.location) for op in mlir.walk(module)[:-1]] for module in modules]
         assert lines[0] == lines[1]
 
 
