@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from irkit import hlo
-from irkit.core import Survey
 from irkit.mlir import ir, stablehlo
 
 
@@ -18,12 +17,6 @@ def is_dynamic(*types: ir.Type) -> bool:
 
 def has_dynamic_shapes(op: ir.OpView) -> bool:
     return is_dynamic(*(value.type for value in (*op.results, *op.operands)))
-
-
-def has_symbolic_sizes(survey: Survey) -> bool:
-    """Whether some function takes or returns a tensor of unknown size, which is where such sizes come from."""
-    signatures = (function.attributes["function_type"].value for function in survey.ops("func.func"))
-    return any(is_dynamic(*signature.inputs, *signature.results) for signature in signatures)
 
 
 def producer(value: ir.Value) -> ir.OpView | None:
