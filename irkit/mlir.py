@@ -6,6 +6,7 @@ import functools
 import importlib
 import io
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -208,6 +209,16 @@ def callee(call: ir.Operation) -> ir.Operation:
 def integers(op: ir.Operation | ir.OpView, name: str, default: Sequence[int] = ()) -> list[int]:
     """An optional attribute that holds integers."""
     return list(op.attributes[name]) if name in op.attributes else list(default)
+
+
+def enum(op: ir.Operation | ir.OpView, name: str) -> str:
+    """The case of an optional attribute that is an enumeration; empty if it is absent."""
+    return re.findall(r"\w+", str(op.attributes[name]))[-1] if name in op.attributes else ""
+
+
+def defining_op(value: ir.Value) -> ir.OpView | None:
+    """None for an argument of a block."""
+    return value.owner.opview if isinstance(value, ir.OpResult) else None
 
 
 def producer(value: ir.Value, name: str) -> ir.Operation | None:

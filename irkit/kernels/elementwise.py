@@ -12,7 +12,7 @@ from irkit.dtypes import DType
 from irkit.kernels import builder
 from irkit.kernels.builder import Scalar, const, copysign, is_nan, machine, make_complex, math, select
 from irkit.kernels.builder.scalars import emit, unify
-from irkit.mlir import ir
+from irkit.mlir import enum, ir
 
 Rule = Callable[..., Scalar]
 
@@ -256,10 +256,6 @@ def splat(op: ir.Operation) -> Any:
         return None
     value = attribute.get_splat_value()
     return complex(*(part.value for part in value)) if isinstance(value, ir.ArrayAttr) else value.value
-
-
-def enum(op: ir.Operation, name: str) -> str:
-    return str(op.attributes[name]).rstrip(">").split()[-1] if name in op.attributes else ""
 
 
 def widened(dtype: DType) -> DType:

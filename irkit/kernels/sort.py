@@ -7,8 +7,8 @@ from typing import Any
 
 from irkit import hlo, mlir
 from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, dims, machine, minimum, product, select
-from irkit.kernels.elementwise import Evaluation, enum, evaluate, total_order
-from irkit.mlir import ir
+from irkit.kernels.elementwise import Evaluation, evaluate, total_order
+from irkit.mlir import enum, ir
 
 Key = Callable[[Any], Scalar]
 """From a position, or lanes of them, to an unsigned integer that has the order wanted."""

@@ -14,8 +14,8 @@ from irkit.core import Replacement
 from irkit.lowerings import linalg
 from irkit.lowerings.operations import Operation
 from irkit.lowerings.site import Site, target_of
-from irkit.lowerings.tensors import integer, producer
-from irkit.mlir import ir, stablehlo
+from irkit.lowerings.tensors import integer
+from irkit.mlir import defining_op, ir, stablehlo
 
 # A term is a constant, one of these names, or a tuple of an operation and terms. None is anything else.
 _STEP, _PIVOTS, _ORDER = "step", "pivots", "order"
@@ -31,10 +31,10 @@ def is_getrf(op: ir.Operation | ir.OpView) -> bool:
 
 def _factorization(value: ir.Value) -> ir.OpView | None:
     """The call of which `value` is the pivots, counted from 0. They are then known to be in range."""
-    op = producer(value)
+    op = defining_op(value)
     if not isinstance(op, stablehlo.SubtractOp) or integer(op.rhs) != 1:
         return None
-    call = producer(op.lhs)
+    call = defining_op(op.lhs)
     return call if call is not None and is_getrf(call) and op.lhs.result_number == 1 else None
 
 
@@ -130,7 +130,7 @@ def lower(loop: ir.OpView, to: str) -> Replacement:
     """The replacement of a `stablehlo.while`, or None if it is another loop."""
     starts = list(loop.operands)
     used = [index for index, result in enumerate(loop.results) if any(True for _ in result.uses)]
-    if len(used) != 1 or not isinstance(iota := producer(order := starts[used[0]]), stablehlo.IotaOp):
+    if len(used) != 1 or not isinstance(iota := defining_op(order := starts[used[0]]), stablehlo.IotaOp):
         return None
     inputs = [*starts, *(x for op in loop.body.blocks[0].operations for x in op.operands)]
     pivots = next(filter(_factorization, inputs), None)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from irkit import hlo
 from irkit.hlo import Size
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import defining_op, ir, stablehlo
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +39,9 @@ class Extent:
         return self._combine(other, max, stablehlo.maximum)
 
 
-def producer(value: ir.Value) -> ir.OpView | None:
-    return value.owner.opview if isinstance(value, ir.OpResult) else None
-
-
 def integer(value: ir.Value) -> int | None:
     """The one signed integer that a constant, or the broadcast of a constant, holds."""
-    if isinstance(op := producer(value), stablehlo.BroadcastInDimOp):
+    if isinstance(op := defining_op(value), stablehlo.BroadcastInDimOp):
         return integer(op.operand)
     array = hlo.constant_value(value)
     return int(array.flat[0]) if array is not None and array.size == 1 and array.dtype.kind == "i" else None
@@ -55,7 +51,7 @@ def elements(value: ir.Value) -> list[Size]:
     """The elements of a small integer tensor in row-major order, seen through the ops by which JAX packs them."""
     if (known := hlo.constant_value(value)) is not None:
         return [int(n) for n in known.flat]
-    op = producer(value)
+    op = defining_op(value)
     is_packing = isinstance(op, stablehlo.ReshapeOp) or (
         isinstance(op, stablehlo.ConcatenateOp) and not op.dimension.value
     )

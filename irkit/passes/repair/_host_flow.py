@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from irkit import hlo, mlir
 from irkit.core import inline_block
 from irkit.kernels.builder import Scalar
-from irkit.kernels.elementwise import compare, enum
-from irkit.mlir import ir
+from irkit.kernels.elementwise import compare
+from irkit.mlir import enum, ir
 from irkit.passes.repair._memory import export_view, fresh_copy, import_view, keep_alive
 
 # Their results have memory of their own, however IREE simplifies them.

@@ -29,11 +29,6 @@ def blocks(op: ir.Operation) -> Iterator[ir.Block]:
     return (block for region in op.regions for block in region.blocks)
 
 
-def enum(op: ir.Operation | ir.OpView, name: str) -> str:
-    """The case of one of StableHLO's enumerations; empty if the op lacks the attribute."""
-    return re.findall(r"\w+", str(op.attributes[name]))[-1] if name in op.attributes else ""
-
-
 def rebuilt(op: ir.Operation | ir.OpView, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> ir.Operation:
     """An op of the same kind and attributes on other operands. It takes over the regions."""
     attributes = {name: op.attributes[name] for name in op.attributes}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from irkit import hlo
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import defining_op, ir, stablehlo
 
 
 def is_dynamic(*types: ir.Type) -> bool:
@@ -19,15 +19,11 @@ def has_dynamic_shapes(op: ir.OpView) -> bool:
     return is_dynamic(*(value.type for value in (*op.results, *op.operands)))
 
 
-def producer(value: ir.Value) -> ir.OpView | None:
-    return value.owner.opview if isinstance(value, ir.OpResult) else None
-
-
 def elements(value: ir.Value) -> list[hlo.Size]:
     """The elements of a small integer tensor in row-major order: an `int` for a constant, else a `tensor<i32>`."""
     if (known := hlo.constant_value(value)) is not None:
         return [int(n) for n in known.flat]
-    shape, op = value.type.shape, producer(value)
+    shape, op = value.type.shape, defining_op(value)
     if isinstance(op, stablehlo.ReshapeOp) or (isinstance(op, stablehlo.BroadcastInDimOp) and math.prod(shape) == 1):
         return elements(op.operand)
     if isinstance(op, stablehlo.ConcatenateOp) and op.dimension.value == 0:
@@ -67,7 +63,7 @@ def subtract(a: hlo.Size, b: hlo.Size) -> hlo.Size:
 
 def length(starts: ir.Value, limits: ir.Value) -> list[hlo.Size]:
     """Each limit less its start. JAX adds the sizes to the starts, and only those are known before the device runs."""
-    total = producer(limits)
+    total = defining_op(limits)
     if isinstance(total, stablehlo.AddOp) and total.lhs == starts:
         return elements(total.rhs)
     return [subtract(limit, start) for start, limit in zip(elements(starts), elements(limits), strict=True)]

@@ -10,9 +10,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from irkit.core import Replacement, Survey
-from irkit.mlir import ir
+from irkit.mlir import enum, ir
 from irkit.passes.repair._array import Array, where
-from irkit.passes.repair._retype import enum
 from irkit.passes.repair._scalar import Expansion, Formula, Library
 from irkit.passes.repair._traits import any_of
 

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 from irkit import hlo, mlir
 from irkit.core import Pattern, Replacement, refuse
-from irkit.mlir import ir, stablehlo
-from irkit.passes.repair._retype import enum
+from irkit.mlir import enum, ir, stablehlo
 from irkit.passes.repair._scalar import as_type
 
 _PARTS = ("stablehlo.real", "stablehlo.imag")

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 
 from irkit import hlo, mlir
 from irkit.core import Pattern, Replacement, refuse
-from irkit.mlir import ir
+from irkit.mlir import enum, ir
 from irkit.passes.repair._array import Array, multiply_high, where
 from irkit.passes.repair._floats import format_of
-from irkit.passes.repair._retype import enum
 from irkit.passes.repair._scalar import as_type
 from irkit.passes.repair._sizes import elements
 

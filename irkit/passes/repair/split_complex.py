@@ -16,11 +16,11 @@ import numpy as np
 
 from irkit import hlo, mlir
 from irkit.core import Pass, Survey, refuse
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import enum, ir, stablehlo
 from irkit.passes.repair import _complex
 from irkit.passes.repair._array import Array
 from irkit.passes.repair._complex import Complex
-from irkit.passes.repair._retype import enum, read_constant, rebuilt, splat_shape
+from irkit.passes.repair._retype import read_constant, rebuilt, splat_shape
 from irkit.passes.repair._splitting import PRODUCTS, Splitter, erase_unused, stablehlo_ops
 
 _FORMULAS: dict[str, Callable[..., Complex | Array]] = {

@@ -17,10 +17,10 @@ import numpy as np
 
 from irkit import hlo, mlir
 from irkit.core import Pass, Replacement, Survey, refuse, rewrite_each
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import enum, ir, stablehlo
 from irkit.passes.repair import _words
 from irkit.passes.repair._array import Array
-from irkit.passes.repair._retype import enum, rebuilt
+from irkit.passes.repair._retype import rebuilt
 from irkit.passes.repair._scalar import as_type, element
 from irkit.passes.repair._splitting import PRODUCTS, Splitter, erase_unused, stablehlo_ops
 from irkit.passes.repair._traits import SPIRV, any_of
