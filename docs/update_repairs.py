@@ -1,4 +1,4 @@
-"""Rewrites the table in repairs.md from the docstrings in irkit/passes/repair."""
+"""Rewrites the table in repairs.md from the docstrings of the passes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ import re
 from pathlib import Path
 
 PAGE = Path(__file__).with_name("repairs.md")
-REPAIRS = Path(__file__).parents[1] / "irkit" / "passes" / "repair"
+PASSES = Path(__file__).parents[1] / "irkit" / "passes"
+REPAIRS = sorted(
+    (path for path in PASSES.glob("*/[!_]*.py") if "\nForm: " in path.read_text()), key=lambda path: path.name
+)
 _FIELDS = re.compile(r"(.+?)\n\nForm: (.+?)\nIREE: (.+?)\nInstead: (.+?)(?:\n\n.*)?", re.DOTALL)
 _TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
 
@@ -21,7 +24,7 @@ def row(path: Path) -> str:
 
 
 def current_page() -> str:
-    rows = map(row, sorted(REPAIRS.glob("[!_]*.py")))
+    rows = map(row, REPAIRS)
     table = "| Repair | Form | Plain IREE | Instead |\n|---|---|---|---|\n" + "".join(rows)
     return _TABLE.sub(lambda _: table, PAGE.read_text())
 

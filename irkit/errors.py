@@ -50,6 +50,10 @@ class Refusal(IrkitError):
     """Ops that have no right translation. The module is still valid, so later passes can add theirs."""
 
 
+class BrokenContract(IrkitError):
+    """An op has slipped by the pass that was to rewrite it, so its result cannot be trusted."""
+
+
 class IrkitWarning(UserWarning):
     """A rewrite weakened a guarantee of the program."""
 

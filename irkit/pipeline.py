@@ -17,6 +17,7 @@ from irkit import source as sources
 from irkit.backend import cache
 from irkit.errors import Diagnostic, IrkitError, UsageError, collecting_warnings, did_you_mean, in_file, report_warning
 from irkit.files import make_folder, write_atomically
+from irkit.released import RETIRED
 from irkit.targets import Target, resolve_all
 
 if TYPE_CHECKING:
@@ -28,109 +29,10 @@ if TYPE_CHECKING:
 _LARGE_SOURCE_BYTES = 2**26
 _DEMOTIONS = (("f64", "f32"), ("i64", "i32"))
 
-# The default passes in order. Each is the file of that name under `irkit/passes/`.
-_REPAIRS = (
-    # Recursion would never let the passes after this one, or IREE, finish.
-    "check-program",
-    # The other platforms' branches go before their calls can be refused.
-    "fix-platform",
-    "remove-sharding",
-    "inline-calls",
-    "donate-safely",
-    "shape-assertion",
-    "flatten-tuples",
-    "expand-quantized",
-    # On request. IREE's own demotion does not reach into kernels, so they must be built for f32.
-    "demote-f64",
-    # It knows JAX's loop over pivots, which must not be unrolled yet.
-    "custom-call-lower",
-    "unroll-loops",
-    "hoist-invariants",
-    #
-    # Ops and types.
-    "fold-f64-constants",
-    "expand-chlo",
-    "expand-rng",
-    "expand-batch-norm-grad",
-    "promote-reduce",
-    "split-complex",
-    # Its kernels take the two parts as they are.
-    "expand-fft",
-    "empty-product",
-    "trim-convolution",
-    "add-bool",
-    "accumulate-wide",
-    "split-long-sum",
-    # The conversions that later passes make are in range.
-    "saturate-convert",
-    "widen-types",
-    "round-bf16",
-    "expand-integer",
-    "split-int64",
-    "extend-unsigned",
-    #
-    # Elementary functions. Kernels copy these formulas from comparators and combiners, so they come first.
-    "expand-exponential",
-    "expand-power",
-    "expand-trigonometry",
-    "expand-atan2",
-    "expand-cbrt",
-    "expand-remainder",
-    "expand-convert",
-    #
-    # Indexing.
-    "clamp-indices",
-    "lower-scatter",
-    "lower-sort",
-    "lower-reduce-window",
-    "lower-select-and-scatter",
-    # It reads StableHLO, which the repairs of symbolic sizes replace.
-    "separate-generated",
-    #
-    # Symbolic sizes. A convolution pads its input, and all read their sizes out of the ops that the last two replace.
-    "dynamic-convolution",
-    "dynamic-pad",
-    "dynamic-dot",
-    "dynamic-gather",
-    "dynamic-slice",
-    "dynamic-reduce",
-    "dynamic-barrier",
-    "dynamic-precision",
-    "dynamic-unsigned",
-    "dynamic-broadcast",
-    "dynamic-reshape",
-    "host-shapes",
-    "dynamic-concatenate",
-)
-# From here on a constant may be laid out for one target, and could then not be shared with the others.
-_FOR_THE_TARGET = (
-    # It takes in the small products, updates and kernels; the next two get the rest.
-    "fuse-small-work",
-    "tile-contractions",
-    "lower-update",
-    #
-    # What must also hold for the ops that the passes above have made.
-    "expand-convert",
-    "compare-nan",
-    "isolate-strided",
-    "isolate-constant-factor",
-    "reverse-unsigned",
-    "reinterpret-bitcast",
-    "view-complex",
-    "widen-bool",
-    "size-unsigned",
-    "widen-carried",
-    "isolate-element",
-    #
-    # Memory, in IREE's own ops, which no pass above would understand.
-    "limit-bindings",
-    "fence-parts",
-    "host-control-flow",
-    "protect-arguments",
-    #
-    "choose-flags",
-    "check-legality",
-)
+STAGES = ("normalize", "types", "math", "indexing", "dynamic", "tune", "workarounds", "memory")
+"""In order. Each is a folder of `irkit/passes/`, whose `__init__.py` lists its passes and states its contract."""
+_LAST = ("choose-flags", "check-legality")
+VERIFY_VARIABLE = "IRKIT_VERIFY_EACH"
 
 
 def default_passes(
@@ -139,19 +41,32 @@ def default_passes(
     demote_f64: bool = False,
     disable: Collection[str] = (),
     before_tuning: Sequence[Pass] = (),
+    verify_each: bool = False,
 ) -> Pipeline:
-    """The passes that make a module which IREE compiles rightly for all of `targets`."""
-    from irkit.core import Pipeline
-    from irkit.passes import create_pass
+    """The passes that make a module which IREE compiles rightly for all of `targets`.
 
-    settings = {"targets": tuple(target.name for target in targets), "prefer": targets[0].platform}
-    repairs = [name for name in _REPAIRS if demote_f64 or name != "demote-f64"]
-    before, after = ([create_pass(name, **settings) for name in each] for each in (repairs, _FOR_THE_TARGET))
-    passes = Pipeline(*before, *before_tuning, *after).passes
-    names = {step.name for step in passes}
-    for name in set(disable) - names:
-        raise UsageError(f"cannot disable '{name}', which is not in the default pipeline{did_you_mean(name, names)}")
-    return Pipeline(*(step for step in passes if step.name not in disable))
+    With `verify_each`, the contract of each stage is checked after it, and again after every later pass.
+    """
+    from irkit.core import Pipeline, VerifyStages
+    from irkit.passes import create_pass, find_stage
+
+    stages, names = tuple(map(find_stage, STAGES)), tuple(target.name for target in targets)
+    known = {*(name for stage in stages for name in stage.passes), *_LAST, *(step.name for step in before_tuning)}
+    for name in set(disable) - known - set(RETIRED):
+        raise UsageError(f"cannot disable '{name}', which is not in the default pipeline{did_you_mean(name, known)}")
+    verify_each = verify_each or os.environ.get(VERIFY_VARIABLE) == "1"
+    steps: list[Pass] = []
+    for number, stage in enumerate(stages):
+        steps += before_tuning if stage.name == "tune" else ()
+        for name in stage.passes:
+            if demote_f64 or name != "demote-f64":
+                steps.append(create_pass(name, targets=names, prefer=targets[0].platform))
+            if verify_each:
+                steps.append(VerifyStages(stages[: number + (name == stage.passes[-1])], names, name, disable))
+    steps += [create_pass(name, targets=names) for name in _LAST]
+    # An op that should be gone is an error in any case, unless the user has taken a pass out.
+    steps += [] if disable else [VerifyStages(stages, names, "the last pass", by_name_only=True)]
+    return Pipeline(*(step for step in steps if step.name not in disable))
 
 
 class Artifact(NamedTuple):
@@ -315,9 +230,10 @@ class _Build:
 
     def prepare(self, module: ir.Module) -> bytes:
         """Runs the passes on `module`, in place."""
-        from irkit import mlir, signatures, weights
+        from irkit import mlir, signatures
         from irkit.core import Pipeline
         from irkit.manifest import Manifest
+        from irkit.passes import _externalize as weights
 
         archive = self.request.archive
         early = [weights.ExternalizeConstants(archive.add, self.demoted)] if archive else []

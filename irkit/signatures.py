@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from irkit import cost, mlir
+from irkit import mlir
+from irkit.analysis import cost
 from irkit.manifest import HOST_MODULE, Function, Value
 from irkit.mlir import ir
 

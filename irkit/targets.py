@@ -2,11 +2,44 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple
 
+from irkit.dtypes import DType
 from irkit.errors import UsageError, did_you_mean
+
+
+class Capabilities(NamedTuple):
+    """What passes and kernels may assume. Several targets together have what each of them has."""
+
+    is_cpu: bool = False
+    """Native code on a few strong cores, with a stack."""
+    is_gpu: bool = False
+    vector_bits: int = 0
+    """0 where kernels must be scalar: VMVX has no vectors, and SPIR-V none that are long or masked."""
+    max_workgroups: int = 65535
+    """In one dispatch. Further work is a loop in each of them."""
+    max_bindings: int = 32
+    """The buffers that one dispatch can take."""
+    has_f64: bool = True
+    has_i64: bool = True
+    has_short_types: bool = True
+    """Integers and floats of 8 and 16 bits."""
+    has_byte_access: bool = True
+    """Without it, memory is read and written in words of 32 bits."""
+    has_accurate_exp: bool = True
+    """Whether its own exponentials and logarithms of f32 are good to a few ulp."""
+    uses_spirv: bool = False
+    uses_vmvx: bool = False
+    """These two say that some target has that code generator, whose defects then need their workarounds."""
+
+    def lanes(self, dtype: DType) -> int:
+        return max(1, self.vector_bits // max(dtype.bits, 32))
 
 
 class Kind(NamedTuple):
@@ -22,8 +55,7 @@ class Kind(NamedTuple):
     """Examples; the first is the default."""
     flags: Callable[[str], dict[str, str]]
     """The flags for an architecture."""
-    lacks: frozenset[str] = frozenset()
-    """The element types that no pass can carry on this kind."""
+    capabilities: Capabilities
 
 
 class Target(NamedTuple):
@@ -35,10 +67,22 @@ class Target(NamedTuple):
     driver: str
     platform: str
     flags: Mapping[str, str]
-    lacks: frozenset[str]
+    capabilities: Capabilities
 
 
-_DOUBLE = frozenset({"f64", "complex<f64>"})
+# LLVM splits a vector that is longer than the CPU's, which amounts to unrolling.
+_CPU = Capabilities(is_cpu=True, vector_bits=256, max_workgroups=256)
+_VMVX = Capabilities(has_short_types=False, uses_vmvx=True)
+_GPU = Capabilities(is_gpu=True)
+_SPIRV = _GPU._replace(
+    has_f64=False,
+    has_i64=False,
+    has_short_types=False,
+    has_byte_access=False,
+    has_accurate_exp=False,
+    uses_spirv=True,
+)
+_AVX512_CPUS = ("x86-64-v4", "znver4", "znver5")
 
 _RISCV_FEATURES = "+m,+a,+f,+d,+c"
 # The instruction set of each CPU name, as LLVM spells them. LLVM itself checks the name in full.
@@ -107,8 +151,11 @@ KINDS = {
         "cpu",
         ("host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "znver4", "aarch64", "apple-m1", "riscv64"),
         _cpu_flags,
+        _CPU,
     ),
-    "vmvx": Kind("vmvx", "local", "local-task", "cpu", (), lambda _: {"iree-hal-local-target-device-backends": "vmvx"}),
+    "vmvx": Kind(
+        "vmvx", "local", "local-task", "cpu", (), lambda _: {"iree-hal-local-target-device-backends": "vmvx"}, _VMVX
+    ),
     "vulkan": Kind(
         "vulkan-spirv",
         "vulkan",
@@ -116,9 +163,11 @@ KINDS = {
         "cpu",
         ("vp_android_baseline_2022", "rdna3", "ampere", "valhall4", "adreno"),
         _vulkan_flags,
-        _DOUBLE,
+        _SPIRV,
     ),
-    "cuda": Kind("cuda", "cuda", "cuda", "cuda", ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"), _cuda_flags),
+    "cuda": Kind(
+        "cuda", "cuda", "cuda", "cuda", ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"), _cuda_flags, _GPU
+    ),
     "rocm": Kind(
         "rocm",
         "hip",
@@ -126,8 +175,9 @@ KINDS = {
         "rocm",
         ("gfx942", "gfx90a", "gfx950", "gfx1100", "gfx1201"),
         lambda architecture: {"iree-rocm-target": architecture},
+        _GPU,
     ),
-    "metal": Kind("metal-spirv", "metal", "metal", "cpu", (), lambda _: {}, _DOUBLE),
+    "metal": Kind("metal-spirv", "metal", "metal", "cpu", (), lambda _: {}, _SPIRV),
 }
 
 
@@ -143,9 +193,16 @@ def resolve(name: str) -> Target:
         raise UsageError(f"unknown target '{name}': an architecture is a name such as '{kind.architectures[0]}'")
     architecture = architecture or next(iter(kind.architectures), "")
     flags = {"iree-hal-target-device": kind.device} | kind.flags(architecture)
-    return Target(
-        name, kind_name, architecture, kind.backend, kind.device, kind.driver, kind.platform, flags, kind.lacks
-    )
+    able = kind.capabilities._replace(vector_bits=512) if _has_avx512(architecture) else kind.capabilities
+    return Target(name, kind_name, architecture, kind.backend, kind.device, kind.driver, kind.platform, flags, able)
+
+
+@functools.cache
+def _has_avx512(architecture: str) -> bool:
+    features = Path("/proc/cpuinfo")
+    if architecture == "host":
+        return features.exists() and "avx512f" in features.read_text()
+    return architecture in _AVX512_CPUS
 
 
 def resolve_all(names: str | Iterable[str]) -> tuple[Target, ...]:
@@ -156,5 +213,30 @@ def resolve_all(names: str | Iterable[str]) -> tuple[Target, ...]:
     return targets
 
 
-def all_cpu(names: Iterable[str]) -> bool:
-    return all(name.partition(":")[0] == "cpu" for name in names)
+@functools.cache
+def _least(names: tuple[str, ...]) -> Capabilities:
+    each = [resolve(name).capabilities for name in names] or [Capabilities()]
+    fields = zip(Capabilities._fields, zip(*each, strict=True), strict=True)
+    return Capabilities(*(max(values) if name.startswith("uses_") else min(values) for name, values in fields))
+
+
+def capabilities_of(names: Iterable[str]) -> Capabilities:
+    """With no names, kernels suit every target, and no workaround for one code generator applies."""
+    return _least(tuple(names))
+
+
+_current = ContextVar("capabilities", default=Capabilities())  # noqa: B039
+
+
+def capabilities() -> Capabilities:
+    """Those of the targets of the running pass."""
+    return _current.get()
+
+
+@contextmanager
+def targeting(names: Iterable[str]) -> Iterator[None]:
+    token = _current.set(capabilities_of(names))
+    try:
+        yield
+    finally:
+        _current.reset(token)

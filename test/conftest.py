@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 os.environ["JAX_PLATFORMS"] = "cpu"
 # Its spinning threads slow every other test on a busy machine.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["IRKIT_VERIFY_EACH"] = "1"
 os.environ.pop("IRKIT_IREE_FLAGS", None)
 
 settings.register_profile(

@@ -7,8 +7,8 @@ import numpy as np
 
 from irkit import dtypes, flags, mlir, targets
 from irkit.backend.compiler import compile_module
-from irkit.kernels.builder import tuned_for
 from irkit.mlir import ir
+from irkit.targets import targeting
 
 
 def tensor(shape, dtype):
@@ -18,7 +18,7 @@ def tensor(shape, dtype):
 
 def build(functions, target="cpu"):
     """A module with a function for each item `name: (body, argument types)`. A body maps values to values."""
-    with mlir.new_context(), ir.Location.unknown(), tuned_for([target]):
+    with mlir.new_context(), ir.Location.unknown(), targeting([target]):
         module = ir.Module.create()
         for name, (body, spellings) in functions.items():
             types = [ir.Type.parse(spelling) for spelling in spellings]

@@ -17,5 +17,6 @@ config.test_exec_root = os.environ.get("IRKIT_LIT_OUTPUT") or tempfile.mkdtemp(p
 
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 config.environment["IRKIT_CACHE_DIR"] = str(Path(config.test_exec_root, "cache"))
+config.environment["IRKIT_VERIFY_EACH"] = "1"
 if "PYTHONPATH" in os.environ:
     config.environment["PYTHONPATH"] = os.environ["PYTHONPATH"]

@@ -34,20 +34,21 @@ class PrepareForIree(Pass):
     target: str = "cpu"
     disable: tuple[str, ...] = ()
 
-    def expand(self) -> Pipeline:
+    def expand(self, verify_each: bool = False) -> Pipeline:
         from irkit.pipeline import default_passes
         from irkit.targets import resolve
 
-        return default_passes([resolve(self.target)], disable=self.disable)
+        return default_passes([resolve(self.target)], disable=self.disable, verify_each=verify_each)
 
     def apply(self, module: ir.Module) -> bool:
         return self.expand().apply(module)
 
 
 class Catalog:
-    def __init__(self, plugins: Iterable[str] = (), other_flags: Sequence[str] = ()) -> None:
+    def __init__(self, plugins: Iterable[str] = (), other_flags: Sequence[str] = (), verify_each: bool = False) -> None:
         """`other_flags` are the command's own, which a misspelt flag may also have meant."""
         self._added: dict[str, type[Pass]] = {PrepareForIree.name: PrepareForIree}
+        self._verify_each = verify_each
         self._other_flags = [flag.lstrip("-") for flag in other_flags]
         for path in dict.fromkeys(plugins):
             for name, found in _load_plugin(path).items():
@@ -65,7 +66,7 @@ class Catalog:
         """`options` is written as after a flag: `a=1 b=2`."""
         if (found := self.find(name)) is not None:
             step = found(**pass_syntax.parse_options(found, options))
-            return step.expand() if isinstance(step, PrepareForIree) else step
+            return step.expand(self._verify_each) if isinstance(step, PrepareForIree) else step
         context = mlir.new_context()
         try:
             if not pass_syntax.is_name(name):

@@ -106,7 +106,7 @@ def _progress(total: int) -> Callable[[pipeline.Artifact], None]:
 def _print_targets() -> None:
     rows = [("Target", "Backend", "Driver", "Lacks", "Architectures (the first is the default)")]
     for name, kind in targets.KINDS.items():
-        lacks = " ".join(sorted(kind.lacks)) or "-"
+        lacks = "-" if kind.capabilities.has_f64 else "complex<f64> f64"
         rows.append((name, kind.backend, kind.driver, lacks, " ".join(kind.architectures) or "-"))
     common.print_table(rows)
 

@@ -45,6 +45,7 @@ def _parser() -> common.Parser:
         "--list-consumers": "list the consumers of --downgrade-stablehlo, and what each one lacks",
         "--split-input-file": "treat the parts between '// -----' lines as programs of their own",
         "--verify-diagnostics": "check diagnostics against the input's expected-error and expected-warning comments",
+        "--verify-each": "with --prepare-for-iree, check the contracts of the stages after each pass",
         "--emit-bytecode": "write bytecode; after a downgrade, a portable artifact",
         "--mlir-print-op-generic": "print ops in generic form",
         "--mlir-print-debuginfo": "print locations",
@@ -95,7 +96,7 @@ def _run(argv: list[str]) -> int:
 
         print(list_consumers(), end="")
         return 0
-    catalog = Catalog(args.load_pass_plugin, parser.option_names())
+    catalog = Catalog(args.load_pass_plugin, parser.option_names(), args.verify_each)
     if args.list_passes:
         print(*catalog.listing(), sep="\n")
         return 0

@@ -39,7 +39,7 @@ def parse(parser: common.Parser, argv: list[str]) -> tuple[argparse.Namespace, l
 def refinement(args: argparse.Namespace) -> list[Pass]:
     if args.shapes is None:
         return []
-    from irkit.passes.fix_platform import FixPlatform
+    from irkit.passes.normalize.fix_platform import FixPlatform
     from irkit.passes.refine_shapes import RefineShapes
     from irkit.targets import resolve_all
 

@@ -150,12 +150,12 @@ class _Session:
         from irkit.check import parts, reference
         from irkit.core import Pipeline
         from irkit.loader import load
-        from irkit.passes.fix_platform import FixPlatform
-        from irkit.passes.remove_sharding import RemoveSharding
+        from irkit.passes.normalize.fix_platform import FixPlatform
+        from irkit.passes.normalize.remove_sharding import remove_sharding
 
         reference.prefer_latency()
         module = load(self.source)
-        Pipeline(FixPlatform(), RemoveSharding()).apply(module)
+        Pipeline(FixPlatform(), remove_sharding()).apply(module)
         module = parts.with_main(module, function)
         if not all(getattr(a.type, "has_static_shape", True) for a in parts.main_block(module).arguments):
             from irkit.passes.refine_shapes import RefineShapes

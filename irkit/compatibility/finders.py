@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import TypeAlias
 
-from irkit import narrow_types
 from irkit.core import Survey
+from irkit.lowerings.sharding import IDENTITY_CALLS
 from irkit.mlir import ir, stablehlo
+from irkit.numerics import narrow_types
 
 Finder: TypeAlias = "Callable[[Survey], list[ir.Operation]]"
 
@@ -130,14 +131,12 @@ def shardy(survey: Survey) -> list[ir.Operation]:
 
 
 def placement(survey: Survey) -> list[ir.Operation]:
-    from irkit.passes.remove_sharding import _IDENTITY_CALLS
-
     ops = _ops(survey, *_COLLECTIVES, "collective_permute", "partition_id", "replica_id")
     counts = ("mhlo.num_partitions", "mhlo.num_replicas")
     for module in survey.ops("builtin.module"):
         if any(name in module.attributes and getattr(module.attributes[name], "value", 1) != 1 for name in counts):
             ops.append(module)
-    return ops + calls_to(survey, _IDENTITY_CALLS.__contains__)
+    return ops + calls_to(survey, IDENTITY_CALLS.__contains__)
 
 
 def memory_annotations(survey: Survey) -> list[ir.Operation]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from irkit import narrow_types
 from irkit.compatibility import calls, finders, rewrites
 from irkit.compatibility.consumers import OLDEST_VERSION, Consumer, numbers, order
 from irkit.compatibility.finders import Finder, having, named, typed
 from irkit.core import Replacement, Survey, Upstream, rewrite_each
 from irkit.mlir import ir
+from irkit.numerics import narrow_types
 
 Rewrite: TypeAlias = "Callable[[ir.Module, list[ir.Operation], Consumer], object]"
 

@@ -8,12 +8,14 @@ import re
 
 import numpy as np
 
-from irkit import dtypes, hlo, mlir, narrow_types
+from irkit import dtypes, hlo, mlir
 from irkit.compatibility import finders
 from irkit.compatibility.consumers import Consumer
 from irkit.core import Replacement, Survey, inline_block, replace, rewrite_each, warn
 from irkit.errors import IrkitError
+from irkit.lowerings import sharding
 from irkit.mlir import ir, stablehlo
+from irkit.numerics import narrow_types
 
 _FRONTEND_ATTRIBUTES = "mhlo.frontend_attributes"
 
@@ -75,14 +77,12 @@ def _attempt(module: ir.Module, pipeline: str) -> None:
 
 
 def remove_sharding(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
-    from irkit.passes.remove_sharding import RemoveSharding
-
     # What is left for several devices is refused by its gate, which can name a consumer that takes it.
     try:
-        RemoveSharding().apply(mlir.clone(module))
+        sharding.remove(trial := mlir.clone(module), Survey(trial))
     except IrkitError:
         return
-    RemoveSharding().apply(module)
+    sharding.remove(module, Survey(module))
 
 
 def drop_annotation(op: ir.OpView) -> Replacement:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from irkit.kernels.builder import Index, Kernel, Lanes, Operand, Scalar, View, ceil_div, const, machine, minimum
+from irkit.kernels.builder import Index, Kernel, Lanes, Operand, Scalar, View, ceil_div, const, minimum
+from irkit.targets import capabilities
 
 PANEL = 16
 """How many rows or columns a blocked algorithm takes at a time."""
@@ -12,7 +13,7 @@ PANEL = 16
 
 def is_small(size: Index) -> bool:
     """Whether plain loops are as fast as blocks. They always are without vectors."""
-    return not machine().vector_bits or (isinstance(size, int) and size <= 2 * PANEL)
+    return not capabilities().is_cpu or (isinstance(size, int) and size <= 2 * PANEL)
 
 
 def panels(k: Kernel, size: Index, *, backwards: bool = False) -> Iterator[tuple[Index, Index]]:
@@ -69,7 +70,7 @@ def multiply(k: Kernel, c: View, a: View, b: View, *, subtract: bool = False, co
     if subtract and isinstance(b.shape[0], int) and b.shape[0] == 0:
         return
     # A tile of sums fills half the vector registers, of which a machine with 512 bits has 32 and the others 16.
-    tile = machine().vector_bits // (128 if c.dtype.kind == "complex" else 64)
+    tile = capabilities().vector_bits // (128 if c.dtype.kind == "complex" else 64)
     for j in k.vectorized(0, c.shape[-1], c, b, unroll=2):
         if len(c.shape) == 1:
             update([c], [a], j)
@@ -99,7 +100,7 @@ def _turned(rows: list[Scalar]) -> list[Scalar]:
 def transpose(k: Kernel, target: View, source: View, *, conjugate: bool = False) -> None:
     """`target = source.T`, in square tiles that turn in registers. The last tile of a side overlaps the one before."""
     rows, columns = target.shape
-    tile = min(8, machine().lanes(target.dtype)) if target.is_contiguous and source.is_contiguous else 1
+    tile = min(8, capabilities().lanes(target.dtype)) if target.is_contiguous and source.is_contiguous else 1
     while any(isinstance(size, int) and size < tile for size in target.shape) and tile > 1:
         tile //= 2
 

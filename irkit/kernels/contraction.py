@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from irkit import dtypes, mlir
 from irkit.dtypes import DType
+from irkit.iree_ops.scalars import lift
 from irkit.kernels import nests
-from irkit.kernels.builder import Index, Kernel, Lanes, Scalar, View, const, machine, multiply_add
-from irkit.kernels.builder.scalars import lift
+from irkit.kernels.builder import Index, Kernel, Lanes, Scalar, View, const, multiply_add
 from irkit.kernels.elementwise import convert, widened
 from irkit.kernels.nests import Loop
 from irkit.mlir import ir, stablehlo
+from irkit.targets import capabilities
 
 A, B, C = range(3)
 _ONE = Loop(1, (0, 0, 0))
@@ -63,8 +64,8 @@ class Contraction(NamedTuple):
 
     def tile(self) -> tuple[int, int]:
         """The rows and columns of sums that fill three quarters of the registers: 32 with AVX-512, else 16."""
-        lanes = machine().lanes(self.total)
-        registers, most = (24, 4) if machine().vector_bits >= 512 else (12, 2)
+        lanes = capabilities().lanes(self.total)
+        registers, most = (24, 4) if capabilities().is_cpu >= 512 else (12, 2)
         width = min(most * (2 if self.rows.size == 1 else 1), -(-self.columns.size // lanes))
         tallest = min(registers // width, 8)
         height = max(range(1, tallest + 1), key=lambda h: (self.rows.size % h == 0 and 3 * h >= 2 * tallest, h))
@@ -176,7 +177,7 @@ def _load(view: View, at: Index | Lanes, dtype: DType) -> Scalar:
 
 
 def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int, goes_on: Scalar | None) -> None:
-    lanes, dtype = machine().lanes(work.total), work.total
+    lanes, dtype = capabilities().lanes(work.total), work.total
     spans = [(first, min(lanes, work.columns.size - first)) for first in range(0, work.columns.size, lanes)]
     totals = [[k.var(const(0, dtype, count)) for _, count in spans] for _ in range(height)]
 
@@ -204,7 +205,7 @@ def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int, goes_o
 
 def _dot_products(k: Kernel, work: Contraction, share: Share) -> None:
     *outer_sums, along = work.sums
-    lanes, dtype = min(machine().lanes(work.total), along.size), work.total
+    lanes, dtype = min(capabilities().lanes(work.total), along.size), work.total
     (across, span), (other, _) = sorted(
         ((work.columns, share.columns), (work.rows, share.rows)), key=lambda x: -x[0].size
     )

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from irkit.kernels.builder import Kernel, Lanes, Scalar, Var, View, machine, minimum, select
+from irkit.kernels.builder import Kernel, Lanes, Scalar, Var, View, minimum, select
+from irkit.targets import capabilities
 
 Combine = Callable[[Sequence[Scalar], Sequence[Scalar]], list[Scalar]]
 
@@ -19,7 +20,9 @@ def accumulate(
     """Accumulates along the first axis of lines, or of matrices whose rows are taken as vectors."""
     if len(sources[0].shape) == 1:
         stride = sources[0].strides[0]
-        lanes = min(machine().lanes(x.dtype) for x in sources) if isinstance(stride, int) and abs(stride) == 1 else 1
+        lanes = (
+            min(capabilities().lanes(x.dtype) for x in sources) if isinstance(stride, int) and abs(stride) == 1 else 1
+        )
         _Line(k, sources, results, combine, ()).run(first, lanes)
         return
     for j in k.vectorized(0, sources[0].shape[1], *sources):

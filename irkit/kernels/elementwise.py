@@ -9,10 +9,11 @@ from typing import Any
 from irkit import hlo, mlir
 from irkit.core import refuse
 from irkit.dtypes import DType
+from irkit.iree_ops.scalars import emit, unify
 from irkit.kernels import builder
-from irkit.kernels.builder import Scalar, const, copysign, is_nan, machine, make_complex, math, select
-from irkit.kernels.builder.scalars import emit, unify
+from irkit.kernels.builder import Scalar, const, copysign, is_nan, make_complex, math, select
 from irkit.mlir import enum, ir
+from irkit.targets import capabilities
 
 Rule = Callable[..., Scalar]
 
@@ -36,7 +37,7 @@ def _math(name: str) -> Rule:
 def _float_extreme(name: str) -> Rule:
     def rule(x: Scalar, y: Scalar) -> Scalar:
         # Only LLVM is sure to propagate a NaN, and only its op orders the two zeros.
-        if not machine().vector_bits:
+        if not capabilities().is_cpu:
             return getattr(builder, name)(x, y)
         x, y = unify(x, y)
         return Scalar(emit(f"arith.{name}f", x.value.type, x.value, y.value))

@@ -24,7 +24,6 @@ from irkit.kernels.builder import (
     ceil_div,
     const,
     dims,
-    machine,
     make_complex,
     maximum,
     minimum,
@@ -34,6 +33,7 @@ from irkit.kernels.builder import (
 )
 from irkit.kernels.lanes import at
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
 __all__ = ["fft"]
 
@@ -144,7 +144,7 @@ class _Transform:
         self._host = host
         self.k, self.n, self.columns, self.real = k, n, columns, real
         self.length = _padded_length(n)
-        self.lanes = machine().lanes(real)
+        self.lanes = capabilities().lanes(real)
         # The spare elements also keep planes whose length is a power of two out of each other's cache sets.
         planes = k.scratch([4, (self.length * columns // 16 + 3) * 16], real)
         self.data, self._spare = _Array([planes[0], planes[1]]), _Array([planes[2], planes[3]])
@@ -237,14 +237,14 @@ def _along(axis: int, kind: str, operand: Tensors, n: int, *, split: bool) -> li
     result_shape = [*shape[:axis], n // 2 + 1 if kind == "RFFT" else n, *shape[axis + 1 :]]
     outer, inner = product(shape[:axis]), product(shape[axis + 1 :])
     assert isinstance(inner, int)
-    columns = min(machine().lanes(real), 1 << (inner.bit_length() - 1))
+    columns = min(capabilities().lanes(real), 1 << (inner.bit_length() - 1))
     tiles = ceil_div(inner, columns)
     items = outer * tiles
     # Each worker reuses its own working memory, which so stays in the cache.
-    if machine().vector_bits:
+    if capabilities().is_cpu:
         workers = minimum(items // max(_POINTS_PER_WORKER // (n * columns), 1), _CPU_WORKERS)
     else:
-        workers = minimum(items, machine().workgroups)
+        workers = minimum(items, capabilities().max_workgroups)
     workers = maximum(workers, 1)
     share = ceil_div(items, workers)
     elements = [real.mlir] * (1 if kind == "IRFFT" else 2) if split or kind == "IRFFT" else [f"complex<{real.mlir}>"]

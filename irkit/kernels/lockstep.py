@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from irkit import hlo
+from irkit.iree_ops.scalars import DTypeLike, lift
 from irkit.kernels import blas
 from irkit.kernels.builder import (
     INDEX,
@@ -28,15 +29,14 @@ from irkit.kernels.builder import (
     ceil_div,
     const,
     dims,
-    machine,
     minimum,
     product,
     real_dtype,
     select,
 )
 from irkit.kernels.builder.buffers import Buffer
-from irkit.kernels.builder.scalars import DTypeLike, lift
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
 LARGEST = 16
 """From this size on, vectors along the rows are as fast."""
@@ -47,7 +47,7 @@ _ELEMENTS_PER_ITEM = 1 << 14
 def suits(matrices: ir.Value, largest: int = LARGEST) -> bool:
     """Whether a batch is long enough to fill a vector, and its matrices small enough."""
     *batch, m, n = matrices.type.shape
-    lanes = machine().lanes(real_dtype(hlo.dtype(matrices)))
+    lanes = capabilities().lanes(real_dtype(hlo.dtype(matrices)))
     may_fill = any(map(ir.ShapedType.is_dynamic_size, batch)) or math.prod(batch) >= lanes
     return lanes > 1 and may_fill and 0 < min(m, n) <= max(m, n) <= largest
 
@@ -94,7 +94,7 @@ class Lockstep(Kernel):
     def __init__(self, name: str, matrices: ir.Value) -> None:
         *self._batch, m, n = dims(matrices)
         # Most steps wait for the one before, so a second vector beside the first is almost free.
-        self.lanes = 2 * machine().lanes(real_dtype(hlo.dtype(matrices)))
+        self.lanes = 2 * capabilities().lanes(real_dtype(hlo.dtype(matrices)))
         self._count = product(self._batch)
         self._share = self.lanes * ceil_div(_ELEMENTS_PER_ITEM, m * n * self.lanes)
         self._masks: list[Scalar] = []

@@ -7,7 +7,8 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from irkit.kernels.builder import Index, Kernel, Lanes, View, machine, minimum
+from irkit.kernels.builder import Index, Kernel, Lanes, View, minimum
+from irkit.targets import capabilities
 
 Span = tuple[Index, Index]
 
@@ -58,7 +59,7 @@ def walk(k: Kernel, loops: Sequence[Loop], offsets: Sequence[Index]) -> Iterator
 
 
 def vector_lanes() -> int:
-    return max(machine().vector_bits // 32, 1)
+    return max(capabilities().vector_bits // 32, 1)
 
 
 def tiles(k: Kernel, size: int, tile: int, span: Span | None = None) -> Iterator[tuple[Index, int]]:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from irkit import dtypes, hlo
 from irkit.kernels import lanes
-from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, ceil_div, machine, minimum, product, select
+from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, ceil_div, minimum, product, select
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
 __all__ = ["bit_generator", "state_problem"]
 
@@ -86,7 +87,7 @@ def _threefry(key: Words, counter: Words) -> Words:
 
 
 def _multiply_high(x: Scalar, factor: int) -> Scalar:
-    if machine().vector_bits:
+    if capabilities().is_cpu:
         return ((x.astype("ui64") * factor) >> 32).astype(_WORD)
     low, high = x & 0xFFFF, x >> 16
     middle = high * (factor & 0xFFFF) + ((low * (factor & 0xFFFF)) >> 16)
@@ -129,7 +130,7 @@ def _grid(count: Index) -> list[Index]:
 
 def _steps(k: Kernel, count: Index) -> Iterator[tuple[Scalar, Scalar]]:
     """This work item's share of `range(count)`: each vector's first number, and its numbers. The last may overrun."""
-    width = machine().lanes(dtypes.BY_MLIR[_WORD])
+    width = capabilities().lanes(dtypes.BY_MLIR[_WORD])
     start = k.ids[0] * _CHUNK
     for first in k.range(start, minimum(start + _CHUNK, count), width):
         yield first, (Lanes(first, width).indices() if width > 1 else first).astype(_WORD)

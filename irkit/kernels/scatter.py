@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irkit.kernels.builder import INDEX, Index, Kernel, const, dims, machine
+from irkit.kernels.builder import INDEX, Index, Kernel, const, dims
 from irkit.kernels.elementwise import evaluate
 from irkit.mlir import ir, stablehlo
+from irkit.targets import capabilities
 
 
 def scatter(
@@ -31,7 +32,7 @@ def scatter(
     }
     # Updates that differ along these axes never meet.
     apart = [*batches.values()]
-    if not machine().vector_bits:
+    if not capabilities().is_cpu:
         apart = [*range(len(update_shape))] if unique else apart + [u for a, u in windows.items() if a not in indexed]
 
     with Kernel("scatter", grid=[update_shape[axis] for axis in apart]) as k:

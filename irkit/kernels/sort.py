@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from irkit import hlo, mlir
-from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, dims, machine, minimum, product, select
+from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, dims, minimum, product, select
 from irkit.kernels.elementwise import Evaluation, evaluate, total_order
 from irkit.mlir import enum, ir
+from irkit.targets import capabilities
 
 Key = Callable[[Any], Scalar]
 """From a position, or lanes of them, to an unsigned integer that has the order wanted."""
@@ -99,7 +100,7 @@ def _order_by_key(k: Kernel, n: Index, key: Key) -> View:
     keys = k.scratch([2, n], dtype)
     for i in k.range(n):
         keys[0, i] = key(i)
-    if not machine().vector_bits or (isinstance(n, int) and n < _RADIX_FROM):
+    if not capabilities().is_cpu or (isinstance(n, int) and n < _RADIX_FROM):
         return _merge(k, n, lambda i, j: keys[0, i] < keys[0, j])
     return _radix(k, keys)
 
@@ -160,7 +161,7 @@ def _merge(k: Kernel, n: Index, precedes: Callable[[Scalar, Scalar], Scalar]) ->
 
 def _least(k: Kernel, row: View, count: int, key: Key) -> View:
     """The positions of the least keys, in order. Most vectors of a long row hold none, and cost one comparison."""
-    n, lanes = row.shape[0], machine().lanes(row.dtype)
+    n, lanes = row.shape[0], capabilities().lanes(row.dtype)
     with k.if_(False):
         dtype = key(0).dtype
     best, order = k.scratch([count], dtype), k.scratch([count], "i32")

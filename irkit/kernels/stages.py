@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from irkit.kernels import blas
-from irkit.kernels.builder import Scalar, const, machine
+from irkit.kernels.builder import Scalar, const
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
 SMALLEST = 320
 """For a smaller matrix the barriers between the stages cost what the other cores save."""
@@ -20,7 +21,7 @@ _MOST_BLOCKS = 16
 def cut(matrices: ir.Value) -> tuple[int, int] | None:
     """The number of blocks and the size of each but the last, or None if the matrices are better left whole."""
     rows, size = matrices.type.shape[-2:]
-    if not machine().vector_bits or not matrices.type.has_static_shape or not SMALLEST <= size <= rows:
+    if not capabilities().is_cpu or not matrices.type.has_static_shape or not SMALLEST <= size <= rows:
         return None
     width = max(4, -(-size // (_MOST_BLOCKS * blas.PANEL))) * blas.PANEL
     return -(-size // width), width

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Literal
 
 from irkit.kernels import blas, lockstep
-from irkit.kernels.builder import Kernel, ceil_div, dims, machine, minimum
+from irkit.kernels.builder import Kernel, ceil_div, dims, minimum
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
 
 def trsm(
@@ -16,7 +17,7 @@ def trsm(
     *batch, rows, columns = dims(b)
     n, systems = (rows, columns) if left else (columns, rows)
     # The right-hand sides are independent. A work item takes a few vectors of them.
-    share = max(1, machine().vector_bits // 8)
+    share = max(1, capabilities().vector_bits // 8)
     is_one_share = isinstance(systems, int) and systems <= share
     width = systems if is_one_share else share
     conjugate = transpose == "C"

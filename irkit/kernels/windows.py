@@ -17,12 +17,12 @@ from irkit.kernels.builder import (
     const,
     dims,
     extent,
-    machine,
     maximum,
     select,
 )
 from irkit.kernels.elementwise import evaluate, widened
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
 
 class Axis(NamedTuple):
@@ -83,7 +83,7 @@ def _lanes(at: Sequence[Any]) -> int:
 
 def _independent(axes: Sequence[Axis], candidates: Sequence[int]) -> list[int]:
     """The axes of the grid. On a CPU the last stays a loop in each work item."""
-    return [axis for axis in candidates if axis < len(axes) - bool(machine().vector_bits)]
+    return [axis for axis in candidates if axis < len(axes) - capabilities().is_cpu]
 
 
 def reduce_window(

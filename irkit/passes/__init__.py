@@ -8,7 +8,8 @@ import importlib
 from pathlib import Path
 from types import ModuleType
 
-from irkit.core import Pass
+from irkit import released
+from irkit.core import Pass, Stage, module_pass
 
 
 @functools.cache
@@ -30,7 +31,26 @@ def passes_in(module: ModuleType) -> dict[str, type[Pass]]:
 
 def find_pass(name: str) -> type[Pass] | None:
     """Imports that pass alone, so that a command starts no slower for each pass that is added."""
+    if name in released.RETIRED:
+        return _retired(name)
     return passes_in(importlib.import_module(_modules()[name])).get(name) if name in _modules() else None
+
+
+@functools.cache
+def _retired(name: str) -> type[Pass] | None:
+    if successor := released.RETIRED[name]:
+        return find_pass(successor)
+
+    def nothing(module: object, survey: object) -> bool:
+        """Does nothing: no program needs it now."""
+        return False
+
+    nothing.__name__ = name
+    return module_pass(targets=())(nothing)
+
+
+def find_stage(name: str) -> Stage:
+    return importlib.import_module(f"{__name__}.{name}").STAGE
 
 
 def create_pass(name: str, **settings: object) -> Pass:
@@ -38,3 +58,6 @@ def create_pass(name: str, **settings: object) -> Pass:
     found = find_pass(name)
     assert found is not None, name
     return found(**{field.name: settings[field.name] for field in dataclasses.fields(found) if field.name in settings})
+
+
+released.install(find_pass)

@@ -18,6 +18,7 @@ _DIALECTS = frozenset({
     "iree_linalg_ext", "iree_tensor_ext", "iree_codegen",
 })  # fmt: skip
 
+_DOUBLE = frozenset({"f64", "complex<f64>"})
 _HOST = "exchanges data with a host, which a compiled artifact does not have"
 _DEVICES = "communicates between devices; irkit takes programs for one"
 _UNSUPPORTED = {
@@ -47,9 +48,6 @@ class CheckLegality(Pass):
 
     targets: tuple[str, ...] = ("cpu",)
 
-    def apply(self, module: ir.Module) -> bool:
-        return self.apply_surveyed(module, Survey(module))
-
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
         errors = [*_unsupported_ops(survey), *_calls_without_body(module, survey)]
         for target in resolve_all(self.targets):
@@ -75,7 +73,7 @@ def _calls_without_body(module: ir.Module, survey: Survey) -> Iterator[Diagnosti
 
 
 def _missing_types(module: ir.Module, survey: Survey, target: Target) -> Iterator[Diagnostic]:
-    if not target.lacks or target.lacks.isdisjoint(survey.element_types):
+    if target.capabilities.has_f64 or _DOUBLE.isdisjoint(survey.element_types):
         return
     for op in survey.all_ops:
         if op.name == "func.func":
@@ -83,6 +81,6 @@ def _missing_types(module: ir.Module, survey: Survey, target: Target) -> Iterato
         else:
             types = [value.type for value in (*op.operands, *op.results)] if len(op.results) else []
         used = {str(t.element_type) for t in types if isinstance(t, ir.RankedTensorType)}
-        if (missing := min(used & target.lacks, default=None)) and not was_refused(op):
+        if (missing := min(used & _DOUBLE, default=None)) and not was_refused(op):
             hint = "; --iree-input-demote-f64-to-f32 computes in f32 instead" if "f64" in missing else ""
             yield diagnose(op, f"uses {missing}, which the target '{target.name}' lacks{hint}")

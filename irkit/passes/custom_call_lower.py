@@ -9,7 +9,7 @@ from irkit import extensions, mlir
 from irkit.core import Pass, Replacement, Survey, diagnose, rewrite_each
 from irkit.errors import Diagnostic, IrkitError, Refusal, UsageError
 from irkit.mlir import ir
-from irkit.targets import resolve_all
+from irkit.targets import resolve_all, targeting
 
 _DESTINATIONS = ("iree", "cpu", "cuda", "rocm")
 _CALL = "stablehlo.custom_call"
@@ -38,16 +38,12 @@ class CustomCallLower(Pass):
     def needed(self, survey: Survey) -> bool:
         return survey.has(_CALL, *_LINEAR_ALGEBRA)
 
-    def apply(self, module: ir.Module) -> bool:
-        return self.apply_surveyed(module, Survey(module))
-
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        from irkit.kernels.builder import tuned_for
         from irkit.lowerings import pivot_loop, table
 
         computations = {name for op in survey.ops(_CALL) for name in _computations(op)}
         refusals: list[Diagnostic] = []
-        with tuned_for(self.targets):
+        with targeting(self.targets):
             changed = bool(extensions.LOWERINGS) and _apply_registered(module, refusals)
             survey = Survey(module) if changed else survey
             ops = survey.ops(_CALL, *_LINEAR_ALGEBRA)

@@ -28,9 +28,6 @@ class DowngradeStablehlo(Pass):
     def __post_init__(self) -> None:
         consumers.resolve(self.consumer, self.version)
 
-    def apply(self, module: ir.Module) -> None:
-        self.apply_surveyed(module, Survey(module))
-
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> None:
         with module.context, module.operation.location:
             driver.downgrade(module, survey, consumers.resolve(self.consumer, self.version))

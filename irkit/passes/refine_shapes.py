@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from irkit import hlo, mlir
 from irkit.core import Pass, diagnose, rewrite_each
 from irkit.errors import IrkitError, UsageError
+from irkit.hlo.sizes import is_dynamic
 from irkit.mlir import ir
-from irkit.passes.repair._sizes import is_dynamic
-from irkit.passes.repair.inline_calls import inline
-from irkit.passes.repair.shape_assertion import failure
+from irkit.passes.normalize.inline_calls import inline
+from irkit.passes.normalize.shape_assertion import failure
 
 _SHAPE = re.compile(r"(?P<sizes>\d{1,10}(?:x\d{1,10})*)?(?:(?:^|x)(?P<element>[a-z][\w<>]*))?", re.ASCII)
 _UNCHANGED = "_"

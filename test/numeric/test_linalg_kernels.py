@@ -161,7 +161,11 @@ def test_the_code_does_not_grow_with_the_matrix():
 def _kinds_and_types():
     quick = {"cuda": "float64", "rocm": "float32", "metal": "float32"}
     for kind in ("cuda", "rocm", "metal"):
-        for dtype in ("float32", "complex64", *(() if targets.resolve(kind).lacks else ("float64", "complex128"))):
+        for dtype in (
+            "float32",
+            "complex64",
+            *(("float64", "complex128") if targets.resolve(kind).capabilities.has_f64 else ()),
+        ):
             yield pytest.param(kind, dtype, marks=pytest.mark.cross if quick[kind] == dtype else slow)
 
 

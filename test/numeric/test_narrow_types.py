@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import irkit
-from irkit import dtypes, narrow_types
+from irkit import dtypes
+from irkit.numerics import narrow_types
 
 from harness import on_xla
 

@@ -7,7 +7,7 @@ import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import irkit
-from irkit.passes.fix_platform import FixPlatform
+from irkit.passes.normalize.fix_platform import FixPlatform
 
 from harness import RUNNABLE_TARGETS, assert_close, assert_matches_xla, on_iree
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import irkit
-from irkit import cost, manifest, pipeline
+from irkit import manifest, pipeline
+from irkit.analysis import cost
 from irkit.cli.compile import main
 from irkit.mlir import ir
 

@@ -13,6 +13,6 @@ def test_the_table_is_current():
 
 
 def test_each_row_names_a_pass():
-    names = [path.stem.replace("_", "-") for path in SCRIPT["REPAIRS"].glob("[!_]*.py")]
+    names = [path.stem.replace("_", "-") for path in SCRIPT["REPAIRS"]]
     assert names
     assert [name for name in names if find_pass(name) is None] == []

@@ -3,9 +3,7 @@
 Running the Python code emits the kernel: `for i in k.range(n)` emits one loop, whatever `n` is.
 """
 
-from irkit.kernels.builder.buffers import Lanes, View
-from irkit.kernels.builder.control import Var
-from irkit.kernels.builder.functions import (
+from irkit.iree_ops.functions import (
     abs1,
     abs2,
     ceil_div,
@@ -21,9 +19,7 @@ from irkit.kernels.builder.functions import (
     product,
     sqrt,
 )
-from irkit.kernels.builder.kernel import Extent, Kernel, dim, dims, extent
-from irkit.kernels.builder.machine import Machine, machine, tuned_for
-from irkit.kernels.builder.scalars import (
+from irkit.iree_ops.scalars import (
     INDEX,
     Index,
     Operand,
@@ -34,11 +30,14 @@ from irkit.kernels.builder.scalars import (
     real_dtype,
     select,
 )
+from irkit.kernels.builder.buffers import Lanes, View
+from irkit.kernels.builder.control import Var
+from irkit.kernels.builder.kernel import Extent, Kernel, dim, dims, extent
 
 __all__ = [
-    "INDEX", "Extent", "Index", "Kernel", "Lanes", "Machine", "Operand", "Scalar", "Var", "View", "abs1", "abs2",
+    "INDEX", "Extent", "Index", "Kernel", "Lanes", "Operand", "Scalar", "Var", "View", "abs1", "abs2",
     "as_dtype", "ceil_div", "const", "copysign", "dim", "dims", "extent",
-    "finfo", "hypot", "is_finite", "is_nan", "machine",
+    "finfo", "hypot", "is_finite", "is_nan",
     "make_complex", "math", "maximum", "minimum", "multiply_add",
-    "product", "real_dtype", "select", "sqrt", "tuned_for",
+    "product", "real_dtype", "select", "sqrt",
 ]  # fmt: skip

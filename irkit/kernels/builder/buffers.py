@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from irkit.dtypes import DType
-from irkit.kernels.builder.functions import product
-from irkit.kernels.builder.scalars import (
+from irkit.iree_ops.functions import product
+from irkit.iree_ops.scalars import (
     INDEX,
     Index,
     Operand,

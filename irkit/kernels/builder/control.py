@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from irkit.iree_ops.functions import maximum
+from irkit.iree_ops.scalars import BOOL, INDEX, DTypeLike, Index, Operand, Scalar, const, lift, select
 from irkit.kernels.builder.buffers import Lanes, View
-from irkit.kernels.builder.functions import maximum
-from irkit.kernels.builder.machine import machine
-from irkit.kernels.builder.scalars import BOOL, INDEX, DTypeLike, Index, Operand, Scalar, const, lift, select
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
 _SHORT = 12
 
@@ -94,7 +94,7 @@ def _partition(before: Sequence[ir.Value], after: Sequence[ir.Value]) -> tuple[l
 
 def _lanes(start: Index, stop: Index, views: Sequence[View], unroll: int = 1) -> int:
     """The machine's vector length, or less if the loop is known to be short."""
-    count = min(machine().lanes(view.dtype) if view.is_contiguous else 1 for view in views)
+    count = min(capabilities().lanes(view.dtype) if view.is_contiguous else 1 for view in views)
     count *= unroll if count > 1 else 1
     is_exact = isinstance(start, int) and isinstance(stop, int)
     length = stop - start if is_exact else views[0].longest_row

@@ -14,12 +14,12 @@ from typing import Self, TypeAlias
 
 from irkit import dtypes, hlo, mlir
 from irkit.dtypes import DType
+from irkit.iree_ops.functions import ceil_div, maximum, minimum, product
+from irkit.iree_ops.scalars import INDEX, DTypeLike, Index, Scalar, as_dtype, capturing, emit, lift, part_type
 from irkit.kernels.builder.buffers import Buffer, View
 from irkit.kernels.builder.control import Control
-from irkit.kernels.builder.functions import ceil_div, maximum, minimum, product
-from irkit.kernels.builder.machine import machine
-from irkit.kernels.builder.scalars import INDEX, DTypeLike, Index, Scalar, as_dtype, capturing, emit, lift, part_type
 from irkit.mlir import ir, stablehlo
+from irkit.targets import capabilities
 
 Extent: TypeAlias = "Index | hlo.Size"
 """A size that the host knows: an int, a value from `dim` or arithmetic on those, or a `tensor<i32>`."""
@@ -66,7 +66,7 @@ def stored_as(dtype: DType) -> DType:
     """IREE makes a program's integers signless but not a dispatch's, and packs or emulates the narrow ones."""
     if dtype.kind in ("float", "complex"):
         return dtype
-    return dtypes.BY_MLIR[f"i{max(dtype.bits, machine().narrowest_integer)}"]
+    return dtypes.BY_MLIR[f"i{max(dtype.bits, 8 if capabilities().is_cpu else 32)}"]
 
 
 def memref_type(length: Index, stored: DType) -> ir.MemRefType:
@@ -111,7 +111,7 @@ class Kernel(Control):
     def __enter__(self) -> Self:
         self._host_point = ir.InsertionPoint.current
         items = product([*self.batch, *self.grid])
-        share = maximum(ceil_div(items, machine().workgroups), 1)
+        share = maximum(ceil_div(items, capabilities().max_workgroups), 1)
         self._workgroups = ceil_div(items, share)
         self._entry = self._open()
         # Arguments and bindings are declared as the body asks for them, so they go before this marker.

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from irkit.dtypes import DType
+from irkit.iree_ops.scalars import Scalar, emit
 from irkit.kernels.builder.buffers import Buffer, View
 from irkit.kernels.builder.kernel import ALIGNMENT, Kernel, memref_type, stored_as
-from irkit.kernels.builder.scalars import Scalar, emit
 from irkit.mlir import ir
 
 # LLVM keeps a small array on the stack in registers. IREE allows a dispatch 32 KiB, spills included.

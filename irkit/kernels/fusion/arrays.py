@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from irkit.dtypes import DType
+from irkit.iree_ops.scalars import lift
 from irkit.kernels import nests
 from irkit.kernels.builder import Index, Kernel, Lanes, Operand, Scalar, View, const
 from irkit.kernels.builder.buffers import Buffer
-from irkit.kernels.builder.scalars import lift
 
 _ages = itertools.count()
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from irkit import mlir
+from irkit.iree_ops.scalars import emit, lift
 from irkit.kernels.builder import View
-from irkit.kernels.builder.scalars import emit, lift
 from irkit.kernels.fusion.arrays import Array
 from irkit.kernels.fusion.frame import Frame
 from irkit.mlir import ir

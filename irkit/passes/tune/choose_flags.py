@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from irkit import flags
 from irkit.core import Pass, Survey
 from irkit.mlir import ir
-from irkit.targets import all_cpu
+from irkit.targets import capabilities_of
 
 _GUESSED_SIZE = 128
 _FEWEST_ELEMENTS = 1 << 14
@@ -28,10 +28,7 @@ class ChooseFlags(Pass):
     targets: tuple[str, ...] = ("cpu",)
 
     def needed(self, survey: Survey) -> bool:
-        return all_cpu(self.targets)
-
-    def apply(self, module: ir.Module) -> bool:
-        return self.apply_surveyed(module, Survey(module))
+        return capabilities_of(self.targets).is_cpu
 
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
         if chosen := self._choose(survey):

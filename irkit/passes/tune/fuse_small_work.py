@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from irkit import mlir
 from irkit.core import Pass, Survey
 from irkit.mlir import ir
-from irkit.targets import all_cpu
+from irkit.targets import capabilities_of, targeting
 
 _FEWEST_OPS = 4
 """IREE makes one good dispatch of fewer."""
@@ -36,18 +36,14 @@ class FuseSmallWork(Pass):
 
     def needed(self, survey: Survey) -> bool:
         # One thread of a GPU is slower than all that this would save.
-        return all_cpu(self.targets) and (
+        return capabilities_of(self.targets).is_cpu and (
             survey.has("stablehlo.while") or _FEWEST_OPS + 3 <= len(survey.all_ops) <= _LARGEST_MODULE
         )
 
-    def apply(self, module: ir.Module) -> bool:
-        return self.apply_surveyed(module, Survey(module))
-
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        from irkit.kernels.builder import tuned_for
 
         fuser = _Fuser(loops_only=len(survey.all_ops) > _LARGEST_MODULE)
-        with tuned_for(self.targets):
+        with targeting(self.targets):
             for function in mlir.entry_points(module):
                 fuser.visit(function.regions[0].blocks[0], _MOST_BINDINGS)
         if fuser.changed:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from irkit import hlo, mlir
 from irkit.core import Pattern, Replacement, Survey, rewrite_each
 from irkit.mlir import ir, stablehlo
-from irkit.targets import all_cpu
+from irkit.targets import capabilities_of, targeting
 
 _FEWEST_PRODUCTS = 1 << 14
 _Recipe = list[tuple[str, list[ir.Type], list[int], dict[str, ir.Attribute]]]
@@ -25,10 +25,9 @@ class TileContractions(Pattern):
     targets: tuple[str, ...] = ("cpu",)
 
     def needed(self, survey: Survey) -> bool:
-        return all_cpu(self.targets) and super().needed(survey)
+        return capabilities_of(self.targets).is_cpu and super().needed(survey)
 
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        from irkit.kernels.builder import tuned_for
 
         recipes: dict[object, _Recipe] = {}
 
@@ -44,7 +43,7 @@ class TileContractions(Pattern):
             recipes[key] = [] if result is None else _record(result, [lhs, rhs])
             return result
 
-        with tuned_for(self.targets):
+        with targeting(self.targets):
             return rewrite_each(survey.ops(*self.ops), rewrite)
 
     def rewrite(self, op: ir.OpView) -> ir.Value | None:

@@ -1,0 +1,120 @@
+"""Mathematical functions of kernel values. Those on sizes also take plain ints, and then give one."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import operator
+from collections.abc import Iterable
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from irkit.dtypes import DType
+from irkit.iree_ops.scalars import Index, Operand, Scalar, emit, make_complex, real_dtype, select, unify
+
+
+class FloatInfo(NamedTuple):
+    eps: float
+    """The distance from 1 to the next number."""
+    tiny: float
+    """The smallest normal number. Most targets flush anything smaller to zero."""
+    max: float
+
+
+def finfo(dtype: DType) -> FloatInfo:
+    real = real_dtype(dtype).numpy
+    info = (np if real.kind == "f" and real.itemsize > 1 else importlib.import_module("ml_dtypes")).finfo(real)
+    return FloatInfo(float(info.eps), float(info.tiny), float(info.max))
+
+
+def math(name: str, *operands: Operand) -> Scalar:
+    """An op of the math dialect, such as `floor`. Not every target has every one for f64."""
+    unified = unify(*operands)
+    return Scalar(emit(f"math.{name}", unified[0].value.type, *(x.value for x in unified)), unified[0].dtype)
+
+
+def multiply_add(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    """`x * y + z`, with one rounding where the CPU has an instruction for that."""
+    x, y, z = unify(x, y, z)
+    if x.dtype.kind != "float" or x.lanes == 1:
+        return x * y + z
+    return Scalar(emit("vector.fma", x.value.type, x.value, y.value, z.value))
+
+
+def sqrt(x: Scalar) -> Scalar:
+    """The principal root, of a complex number too."""
+    if not x.is_complex:
+        return math("sqrt", x)
+    large = sqrt(0.5 * abs(x) + 0.5 * abs(x.real))
+    small = select(large == 0, 0, 0.5 * abs(x.imag) / large)
+    return make_complex(select(x.real < 0, small, large), copysign(select(x.real < 0, large, small), x.imag))
+
+
+def is_nan(x: Scalar) -> Scalar:
+    return x != x
+
+
+def is_finite(x: Scalar) -> Scalar:
+    return is_finite(x.real) & is_finite(x.imag) if x.is_complex else abs(x) <= finfo(x.dtype).max
+
+
+def copysign(magnitude: Operand, sign: Scalar) -> Scalar:
+    size = abs(unify(magnitude, sign)[0])
+    return select(sign.bitcast(f"i{sign.dtype.bits}") < 0, -size, size)
+
+
+def abs1(x: Scalar) -> Scalar:
+    """|re| + |im|, by which LAPACK picks pivots."""
+    return abs(x.real) + abs(x.imag) if x.is_complex else abs(x)
+
+
+def abs2(x: Scalar) -> Scalar:
+    """The square of the magnitude."""
+    return x.real * x.real + x.imag * x.imag if x.is_complex else x * x
+
+
+def hypot(x: Operand, y: Operand) -> Scalar:
+    """The root of x² + y², with no overflow or underflow on the way."""
+    p, q = map(abs, unify(x, y))
+    large, small = select(p < q, q, p), select(p < q, p, q)
+    ratio = small / large
+    return select((small == 0) | (large > finfo(p.dtype).max), p + q, large * sqrt(1 + ratio * ratio))
+
+
+@overload
+def maximum(x: Scalar, y: Operand) -> Scalar: ...
+@overload
+def maximum(x: Operand, y: Scalar) -> Scalar: ...
+@overload
+def maximum(x: Index, y: Index) -> Index: ...
+def maximum(x, y):  # type: ignore[no-untyped-def]
+    """NaN if either is."""
+    if not isinstance(x, Scalar) and not isinstance(y, Scalar):
+        return max(x, y)
+    x, y = unify(x, y)
+    return select((x > y) | is_nan(x) if x.dtype.kind == "float" else x > y, x, y)
+
+
+@overload
+def minimum(x: Scalar, y: Operand) -> Scalar: ...
+@overload
+def minimum(x: Operand, y: Scalar) -> Scalar: ...
+@overload
+def minimum(x: Index, y: Index) -> Index: ...
+def minimum(x, y):  # type: ignore[no-untyped-def]
+    """NaN if either is."""
+    if not isinstance(x, Scalar) and not isinstance(y, Scalar):
+        return min(x, y)
+    x, y = unify(x, y)
+    return select((x < y) | is_nan(x) if x.dtype.kind == "float" else x < y, x, y)
+
+
+def ceil_div(size: Index, step: Index) -> Index:
+    return (size + (step - 1)) // step
+
+
+def product(sizes: Iterable[Index]) -> Index:
+    factors = list(sizes)
+    known = functools.reduce(operator.mul, [n for n in factors if isinstance(n, int)], 1)
+    return known and functools.reduce(operator.mul, [n for n in factors if not isinstance(n, int)], known)

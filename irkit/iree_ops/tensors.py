@@ -1,0 +1,234 @@
+"""Builds the `tensor` and `linalg` ops that IREE makes of StableHLO, for the forms that it cannot convert itself.
+
+These ops know neither unsigned nor, on most targets, complex types. They work on a tensor's *planes*: one
+signless tensor, or the real and the imaginary part.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from irkit import hlo
+from irkit.iree_ops.functions import maximum, minimum
+from irkit.iree_ops.scalars import INDEX, Index, Scalar, const
+from irkit.mlir import ir, stablehlo
+
+
+def plane_types(element: ir.Type) -> list[ir.Type]:
+    if isinstance(element, ir.ComplexType):
+        return [element.element_type] * 2
+    return [ir.IntegerType.get_signless(element.width) if isinstance(element, ir.IntegerType) else element]
+
+
+def signless(value: ir.Value) -> ir.Value:
+    element = value.type.element_type
+    return hlo.bitcast(value, *plane_types(element)) if isinstance(element, ir.IntegerType) else value
+
+
+def planes(*values: ir.Value) -> list[ir.Value]:
+    """The planes of each value in turn."""
+    found = []
+    for value in values:
+        is_complex = isinstance(value.type.element_type, ir.ComplexType)
+        found += [stablehlo.real(value), stablehlo.imag(value)] if is_complex else [signless(value)]
+    return found
+
+
+def from_planes(parts: Sequence[ir.Value], types: Sequence[ir.RankedTensorType]) -> list[ir.Value]:
+    """The inverse of `planes`. The types may fix other sizes than the parts do."""
+    remaining, values = iter(parts), []
+    for wanted in types:
+        own = [cast(part, wanted.shape) for part in itertools.islice(remaining, len(plane_types(wanted.element_type)))]
+        values.append(stablehlo.complex(*own) if len(own) == 2 else hlo.bitcast(own[0], wanted.element_type))
+    return values
+
+
+def cast(value: ir.Value, shape: Sequence[int]) -> ir.Value:
+    """Changes which sizes the type fixes."""
+    if value.type.shape == list(shape):
+        return value
+    source = signless(value)
+    wanted = ir.RankedTensorType.get(shape, source.type.element_type)
+    return hlo.bitcast(ir.Operation.create("tensor.cast", [wanted], [source]).result, value.type.element_type)
+
+
+def extents(value: ir.Value) -> list[Index]:
+    def dim(axis: int) -> Scalar:
+        operands = [signless(value), index_value(axis)]
+        return Scalar(ir.Operation.create("tensor.dim", [ir.IndexType.get()], operands).result)
+
+    return [dim(axis) if value.type.is_dynamic_dim(axis) else n for axis, n in enumerate(value.type.shape)]
+
+
+def extent(size: hlo.Size) -> Index:
+    """A size that StableHLO holds in a tensor, as the host sees it."""
+    if isinstance(size, int):
+        return size
+    return element(size).astype(INDEX)
+
+
+def element(tensor: ir.Value, position: Sequence[Index] = ()) -> Scalar:
+    """One element of a real tensor."""
+    return Scalar(extract(signless(tensor), position), hlo.dtype(tensor))
+
+
+def index_value(n: Index) -> ir.Value:
+    return (const(n, INDEX) if isinstance(n, int) else n).value
+
+
+def is_zero(n: Index) -> bool:
+    """Whether it is known to be, when the program is compiled."""
+    return isinstance(n, int) and n == 0
+
+
+def clamped(start: Scalar, last: Index) -> Index:
+    """An integer of any type, moved into `0..last`."""
+    if start.dtype.kind == "signed":
+        start = maximum(start, 0)
+    # An index has only 32 bits on some targets, and no size has more.
+    if start.dtype.bits > 32 or start.dtype.mlir == "ui32":
+        start = minimum(start, 2**31 - 1)
+    return minimum(start.astype(INDEX), last)
+
+
+def start(index: hlo.Size, last: Index) -> Index:
+    """A start index that StableHLO holds in a tensor, moved into `0..last`."""
+    known = index if isinstance(index, int) else hlo.constant_value(index)
+    if known is None:
+        return clamped(element(index), last)
+    return minimum(min(int(known), 2**31 - 1), last) if known > 0 else 0
+
+
+def opaque(value: ir.Value) -> ir.Value:
+    """The same plane, of which IREE knows nothing but its shape."""
+    sizes = dynamic(extents(value))
+    hidden = ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
+    return ir.Operation.create("flow.tensor.tie_shape", [value.type], [hidden, *sizes]).result if sizes else hidden
+
+
+def materialized(value: ir.Value) -> ir.Value:
+    """The same plane, which IREE writes to memory and does not compute inside the ops that use it."""
+    return ir.Operation.create("flow.tensor.clone", [value.type], [value, *dynamic(extents(value))]).result
+
+
+def fixed_by(wanted: ir.RankedTensorType, shape: Sequence[Index]) -> list[Index]:
+    """`shape`, with the sizes that the type fixes as integers."""
+    return [n if wanted.is_dynamic_dim(axis) else wanted.shape[axis] for axis, n in enumerate(shape)]
+
+
+def tensor_type(shape: Sequence[Index], element: ir.Type) -> ir.RankedTensorType:
+    return ir.RankedTensorType.get(_static(shape), element)
+
+
+def _static(shape: Sequence[Index]) -> list[int]:
+    return [n if isinstance(n, int) else ir.ShapedType.get_dynamic_size() for n in shape]
+
+
+def dynamic(shape: Sequence[Index]) -> list[ir.Value]:
+    return [n.value for n in shape if isinstance(n, Scalar)]
+
+
+def segments(*sizes: int) -> dict[str, ir.Attribute]:
+    return {"operandSegmentSizes": ir.DenseI32ArrayAttr.get(list(sizes))}
+
+
+def extract(tensor: ir.Value, position: Sequence[Index]) -> ir.Value:
+    operands = [tensor, *map(index_value, position)]
+    return ir.Operation.create("tensor.extract", [tensor.type.element_type], operands).result
+
+
+def from_elements(scalars: Sequence[ir.Value], shape: Sequence[int]) -> ir.Value:
+    result = ir.RankedTensorType.get(shape, scalars[0].type)
+    return ir.Operation.create("tensor.from_elements", [result], list(scalars)).result
+
+
+def empty(shape: Sequence[Index], element: ir.Type) -> ir.Value:
+    return ir.Operation.create("tensor.empty", [tensor_type(shape, element)], dynamic(shape)).result
+
+
+def reshape(value: ir.Value, shape: Sequence[Index]) -> ir.Value:
+    """Takes any element type."""
+    source = signless(value)
+    result, sizes = tensor_type(shape, source.type.element_type), dynamic(extents(source))
+    counts = segments(1, len(sizes), len(dynamic(shape)))
+    op = ir.Operation.create("flow.tensor.reshape", [result], [source, *sizes, *dynamic(shape)], counts)
+    return hlo.bitcast(op.result, value.type.element_type)
+
+
+def _slice_op(name: str, result: ir.Type, tensors: Sequence[ir.Value], **lists: Sequence[Index]) -> ir.Value:
+    attributes = {f"static_{key}": ir.DenseI64ArrayAttr.get(_static(values)) for key, values in lists.items()}
+    given = [dynamic(values) for values in lists.values()]
+    attributes |= segments(*[1] * len(tensors), *map(len, given))
+    return ir.Operation.create(name, [result], [*tensors, *itertools.chain(*given)], attributes).result
+
+
+def extract_slice(value: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index]) -> ir.Value:
+    result = tensor_type(sizes, value.type.element_type)
+    return _slice_op("tensor.extract_slice", result, [value], offsets=offsets, sizes=sizes, strides=[1] * len(sizes))
+
+
+def insert_slice(part: ir.Value, whole: ir.Value, offsets: Sequence[Index], strides: Sequence[Index] = ()) -> ir.Value:
+    strides = strides or [1] * len(offsets)
+    return _slice_op(
+        "tensor.insert_slice", whole.type, [part, whole], offsets=offsets, sizes=extents(part), strides=strides
+    )
+
+
+def structured(
+    inputs: Sequence[tuple[ir.Value, Sequence[ir.AffineExpr]]],
+    outputs: Sequence[ir.Value],
+    body: Callable[[list[ir.Value], list[ir.Value]], Sequence[ir.Value]],
+    reductions: int = 0,
+) -> list[ir.Value]:
+    """A `linalg.generic` that loops over the outputs' axes and then over `reductions` more.
+
+    Each input comes with its position in terms of those loops. `body` takes the inputs' elements and the
+    outputs' elements so far, and returns the outputs' next.
+    """
+    rank = outputs[0].type.rank
+    positions = [position for _, position in inputs] + [loop_axes(rank)] * len(outputs)
+    maps = [ir.AffineMapAttr.get(ir.AffineMap.get(rank + reductions, 0, list(p))) for p in positions]
+    kinds = [
+        ir.Attribute.parse(f"#linalg.iterator_type<{k}>") for k in ["parallel"] * rank + ["reduction"] * reductions
+    ]
+    attributes = {"indexing_maps": ir.ArrayAttr.get(maps), "iterator_types": ir.ArrayAttr.get(kinds)}
+    attributes |= segments(len(inputs), len(outputs))
+    operands = [*(value for value, _ in inputs), *outputs]
+    op = ir.Operation.create("linalg.generic", [v.type for v in outputs], operands, attributes, regions=1)
+    types = [v.type.element_type for v in operands]
+    block = op.regions[0].blocks.append(*types, arg_locs=[op.location] * len(types))
+    with ir.InsertionPoint(block):
+        elements = list(block.arguments)
+        ir.Operation.create("linalg.yield", operands=list(body(elements[: len(inputs)], elements[len(inputs) :])))
+    return list(op.results)
+
+
+def loop_axes(count: int) -> list[ir.AffineExpr]:
+    return [ir.AffineDimExpr.get(axis) for axis in range(count)]
+
+
+def generate(
+    shape: Sequence[Index], elements: Sequence[ir.Type], body: Callable[[list[Index]], Sequence[ir.Value]]
+) -> list[ir.Value]:
+    """Tensors whose elements at each position are `body(position)`, computed in parallel."""
+
+    def at(axis: int) -> Index:
+        dim = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), axis)
+        return Scalar(ir.Operation.create("linalg.index", [ir.IndexType.get()], attributes={"dim": dim}).result)
+
+    return structured([], [empty(shape, e) for e in elements], lambda *_: body([at(a) for a in range(len(shape))]))
+
+
+def fill(shape: Sequence[Index], scalar: ir.Value) -> ir.Value:
+    """A tensor of the value that the 0-d plane `scalar` holds."""
+    return structured([(scalar, [])], [empty(shape, scalar.type.element_type)], lambda given, _: given)[0]
+
+
+def zeros(shape: Sequence[Index], element: ir.Type) -> ir.Value:
+    """A `linalg.fill`. To a product that starts from anything else, IREE adds that start in a pass of its own."""
+    operands = [const(0, element).value, empty(shape, element)]
+    op = ir.Operation.create("linalg.fill", [operands[1].type], operands, segments(1, 1), regions=1)
+    with ir.InsertionPoint(block := op.regions[0].blocks.append(element, element, arg_locs=[op.location] * 2)):
+        ir.Operation.create("linalg.yield", operands=[block.arguments[0]])
+    return op.result

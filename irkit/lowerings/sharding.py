@@ -1,0 +1,108 @@
+"""Removes what a program says about placement on devices, which on one device changes no value."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from irkit import hlo, mlir
+from irkit.core import Replacement, Survey, diagnose, inline_block, refuse, rewrite_each
+from irkit.errors import IrkitError
+from irkit.mlir import ir
+
+_ATTRIBUTES = (
+    "mhlo.sharding", "sdy.sharding", "sdy.sharding_rule", "mhlo.memory_kind", "mhlo.layout_mode",
+    "mhlo.is_same_data_across_replicas", "mhlo.spmd_parameters_shardings", "mhlo.spmd_output_sharding",
+)  # fmt: skip
+_FRONTEND_ATTRIBUTES = "mhlo.frontend_attributes"
+_FRONTEND_PREFIXES = ("xla.sdy.", "_xla_buffer_placement")
+
+IDENTITY_CALLS = frozenset({
+    "Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape", "annotate_device_placement", "LayoutConstraint",
+    "MoveToHost", "MoveToDevice", "xla.sdy.FuncResultSharding", "xla.sdy.GlobalToLocalShape",
+    "xla.sdy.LocalToGlobalShape", "xla.sdy.PropagationBarrier", "xla.sdy.ShardingGroup",
+})  # fmt: skip
+# With one participant each of these returns what it was given.
+_COLLECTIVES = tuple(
+    f"stablehlo.{name}" for name in ("all_gather", "all_reduce", "all_to_all", "collective_broadcast", "reduce_scatter")
+)
+_IDS = ("stablehlo.partition_id", "stablehlo.replica_id")
+_PERMUTE = "stablehlo.collective_permute"
+_SEVERAL = "irkit takes programs for one device"
+
+
+def remove(module: ir.Module, survey: Survey) -> bool:
+    _check_one_device(module, survey)
+    changed = [_strip(op) for op in survey.all_ops if len(op.attributes)]
+    shardy = [name for name in survey.names if name.startswith("sdy.") and name != "sdy.return"]
+    ops = survey.ops("stablehlo.custom_call", _PERMUTE, *_COLLECTIVES, *_IDS, *shardy)
+    return rewrite_each(ops, _on_one_device) or any(changed)
+
+
+def _check_one_device(module: ir.Module, survey: Survey) -> None:
+    for kind in ("partitions", "replicas"):
+        name = f"mhlo.num_{kind}"
+        if (
+            name in module.operation.attributes
+            and (count := getattr(module.operation.attributes[name], "value", 1)) != 1
+        ):
+            raise IrkitError(diagnose(module.operation, f"has {count} {kind} ({name}); {_SEVERAL}"))
+    for mesh in survey.ops("sdy.mesh"):
+        count = math.prod(int(size) for size in re.findall(r'"=(\d+)', str(mesh.attributes["mesh"])))
+        if count > 1:
+            raise IrkitError(diagnose(mesh, f"@{mlir.symbol_name(mesh)} has {count} devices; {_SEVERAL}"))
+
+
+def _without_sharding(attributes: ir.DictAttr) -> ir.DictAttr:
+    kept = {entry.name: entry.attr for entry in attributes if entry.name not in _ATTRIBUTES}
+    if isinstance(frontend := kept.pop(_FRONTEND_ATTRIBUTES, None), ir.DictAttr) and (rest := _frontend(frontend)):
+        kept[_FRONTEND_ATTRIBUTES] = rest
+    return ir.DictAttr.get(kept)
+
+
+def _frontend(attributes: ir.DictAttr) -> ir.DictAttr:
+    return ir.DictAttr.get({e.name: e.attr for e in attributes if not e.name.startswith(_FRONTEND_PREFIXES)})
+
+
+def _strip(op: ir.Operation) -> bool:
+    attributes, changed = op.attributes, False
+    for name in list(attributes):
+        if name in _ATTRIBUTES:
+            del attributes[name]
+            changed = True
+        elif name == _FRONTEND_ATTRIBUTES and isinstance(old := attributes[name], ir.DictAttr):
+            if (new := _frontend(old)) != old:
+                attributes[name], changed = new, True
+                if not len(new):
+                    del attributes[name]
+        elif name in ("arg_attrs", "res_attrs"):
+            old = attributes[name]
+            if (new := ir.ArrayAttr.get([_without_sharding(each) for each in old])) != old:
+                attributes[name], changed = new, True
+    return changed
+
+
+def _on_one_device(op: ir.OpView) -> Replacement:
+    name, operands = op.operation.name, list(op.operands)
+    if name == "stablehlo.custom_call" and op.call_target_name.value not in IDENTITY_CALLS:
+        return None
+    if name in _IDS:
+        return hlo.full_like(op.result, 0)
+    if name == _PERMUTE or name in _COLLECTIVES:
+        participants = op.attributes["source_target_pairs" if name == _PERMUTE else "replica_groups"]
+        ids = list(participants) if isinstance(participants, ir.DenseIntElementsAttr) else []
+        if any(ids):
+            raise refuse(op, f"involves device {max(ids)}; {_SEVERAL}")
+        if name == _PERMUTE and not ids:
+            return hlo.full_like(operands[0], 0)
+    if name in ("sdy.manual_computation", "sdy.named_computation"):
+        return inline_block(op.regions[0].blocks[0], operands)
+    if name == "sdy.constant":
+        return ir.Operation.create("stablehlo.constant", [op.result.type], attributes={"value": op.value}).results
+    if not len(op.results):
+        return []
+    if name in _COLLECTIVES and [v.type.shape for v in operands] == [r.type.shape for r in op.results]:
+        return [hlo.convert(v, r.type.element_type) for v, r in zip(operands, op.results, strict=True)]
+    if [v.type for v in operands] != [r.type for r in op.results]:
+        raise refuse(op, f"splits or joins its operand across devices; {_SEVERAL}")
+    return operands

@@ -1,0 +1,25 @@
+"""Reshape with a symbolic size.
+
+Form: `dynamic_reshape`, which JAX writes for every reshape of a tensor with a symbolic size.
+IREE: rejects it.
+Instead: IREE's own `flow.tensor.reshape`, which moves no data.
+"""
+
+from __future__ import annotations
+
+from irkit.core import Replacement, pattern
+from irkit.hlo.sizes import elements, has_dynamic_shapes
+from irkit.mlir import ir
+
+
+@pattern("stablehlo.dynamic_reshape", "stablehlo.reshape")
+def dynamic_reshape(op: ir.OpView) -> Replacement:
+    """Lowers a reshape from or to a symbolic size."""
+    if not has_dynamic_shapes(op):
+        return None
+    from irkit.iree_ops import tensors
+
+    result = op.result.type
+    sizes = result.shape if result.has_static_shape else elements(op.output_shape)
+    shape = tensors.fixed_by(result, [tensors.extent(n) for n in sizes])
+    return tensors.cast(tensors.reshape(op.operand, shape), result.shape)

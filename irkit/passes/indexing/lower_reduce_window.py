@@ -1,0 +1,58 @@
+"""Windowed and cumulative reductions.
+
+Form: `reduce_window`, but for plain pooling on a GPU.
+IREE: takes quadratic time for most cumulative ops, and reduces the padding too, as copies of the initial value.
+Instead: a kernel, which takes linear time where the windows are the prefixes of an axis.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from irkit import hlo, mlir
+from irkit.core import Replacement
+from irkit.mlir import ir
+from irkit.passes._kernel import ToKernel, as_results, require_plain_tensors
+from irkit.targets import capabilities_of
+
+_IDENTITIES = {"stablehlo.add": 0, "stablehlo.maximum": -math.inf, "stablehlo.minimum": math.inf}
+_LARGEST_POOL = 64
+
+
+@dataclass(frozen=True)
+class LowerReduceWindow(ToKernel):
+    """Lowers `reduce_window` to a kernel."""
+
+    name = "lower-reduce-window"
+    ops = ("stablehlo.reduce_window",)
+
+    def rewrite(self, op: ir.OpView) -> Replacement:
+        from irkit.kernels.windows import reduce_window
+
+        require_plain_tensors(op)
+        rank = op.results[0].type.rank
+        names = ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
+        window, strides, base, dilations = (mlir.integers(op, name, [1] * rank) for name in names)
+        padding = mlir.integers(op, "padding", [0, 0] * rank)
+        if capabilities_of(self.targets).is_gpu and _is_pooling(op, window, base, padding):
+            return None
+        operands, inits, types = list(op.inputs), list(op.init_values), list(op.results.types)
+        return as_results(
+            op, reduce_window(operands, inits, op.regions[0], window, strides, base, dilations, padding, types)
+        )
+
+
+def _is_pooling(op: ir.OpView, window: list[int], base_dilations: list[int], padding: list[int]) -> bool:
+    """IREE spreads these over a GPU's threads, which a kernel does not."""
+    operand, (step, *_) = op.operands[0].type, op.regions[0].blocks[0].operations
+    if len(op.results) != 1 or not operand.has_static_shape or str(operand.element_type) != "f32":
+        return False
+    if (
+        len(op.regions[0].blocks[0].operations) != 2
+        or max(base_dilations, default=1) > 1
+        or min(padding, default=0) < 0
+    ):
+        return False
+    is_neutral = hlo.constant_value(op.operands[1]) == _IDENTITIES.get(step.operation.name, math.nan)
+    return bool(is_neutral) and math.prod(window) <= _LARGEST_POOL

@@ -1,0 +1,49 @@
+"""Computes in f32 what a program asks for in f64. The default pipeline runs it only on request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irkit import hlo
+from irkit.core import Pass, Survey, diagnose
+from irkit.errors import IrkitError
+from irkit.hlo.retype import read_constant, retype, splat_shape
+from irkit.hlo.scalar_map import element
+from irkit.mlir import ir
+
+_SINGLE = {"f64": "f32", "complex<f64>": "complex<f32>"}
+
+
+@dataclass(frozen=True)
+class DemoteF64(Pass):
+    """Turns f64 into f32 and complex<f64> into complex<f32>, in arguments and results too."""
+
+    name = "demote-f64"
+
+    def needed(self, survey: Survey) -> bool:
+        return not survey.element_types.isdisjoint(_SINGLE)
+
+    def apply_surveyed(self, module: ir.Module, survey: Survey) -> None:
+        errors = [
+            diagnose(op, "needs the bits of an f64, which demotion to f32 does not keep")
+            for op in survey.ops("stablehlo.bitcast_convert")
+            if (element(op.operands[0]) in _SINGLE) != (element(op.result) in _SINGLE)
+        ]
+        for op in survey.ops("stablehlo.constant", "chlo.constant"):
+            if element(op.result) not in _SINGLE:
+                continue
+            if (values := read_constant(op)) is None:
+                errors.append(diagnose(op, "holds its f64 values in a resource, which cannot be demoted"))
+                continue
+            with np.errstate(over="ignore"):
+                single = hlo.dense(values, _SINGLE[element(op.result)], splat_shape(values, op.result))
+            op.attributes["value"] = single
+        if errors:
+            raise IrkitError(*errors)
+        for op in survey.ops("chlo.constant_like"):
+            if element(op.result) == "f64":
+                op.attributes["value"] = ir.FloatAttr.get_f32(op.attributes["value"].value)
+        for op in survey.all_ops:
+            retype(op, _SINGLE)

@@ -1,1 +1,0 @@
-"""Rewrites of the forms that IREE rejects or miscompiles: one defect a file."""

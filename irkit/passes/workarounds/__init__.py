@@ -1,0 +1,31 @@
+"""The defects of IREE's code generators. They come late, since they must also hold for the ops that irkit makes."""
+
+from irkit.analysis.traits import stablehlo_ops
+from irkit.core import Rule, Stage
+
+STAGE = Stage(
+    "workarounds",
+    (
+        "expand-convert",
+        "compare-nan",
+        "isolate-strided",
+        "isolate-constant-factor",
+        "reverse-unsigned",
+        "reinterpret-bitcast",
+        "view-complex",
+        "widen-bool",
+        "size-unsigned",
+        "widen-carried",
+        "isolate-element",
+        "limit-bindings",
+    ),
+    (
+        Rule("no op joins or takes apart complex numbers", "view-complex", stablehlo_ops("complex imag real")),
+        Rule(
+            "a bitcast keeps the shape",
+            "reinterpret-bitcast",
+            stablehlo_ops("bitcast_convert"),
+            lambda op: op.operands[0].type.rank == op.result.type.rank,
+        ),
+    ),
+)

@@ -1,0 +1,65 @@
+"""Conversions on VMVX.
+
+Form: `convert` from a float to an integer or from f64 to f32, and from 32 bits to f64, on VMVX.
+IREE: rounds to the nearest integer where it should truncate, and rejects the conversions of f64.
+Instead: the fraction is dropped first, and an f64 is taken apart in integers.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from irkit import hlo
+from irkit.core import Replacement, Survey
+from irkit.hlo.array import Array, where
+from irkit.hlo.scalar_map import Expansion, Library
+from irkit.mlir import ir
+from irkit.targets import capabilities_of
+
+_FRACTION = (1 << 52) - 1
+
+
+def _double_to_integer(x: Array) -> Array:
+    bits = x.bits()
+    mantissa, excess = (bits & _FRACTION) | (1 << 52), ((bits >> 52) & 0x7FF) - (1023 + 52)
+    size = where(excess < 0, mantissa >> -excess, mantissa << excess)
+    return where(bits < 0, -size, size)
+
+
+def _double_to_single(x: Array) -> Array:
+    size = x.bits() & ((1 << 63) - 1)
+    exponent = (size >> 52) - (1023 - 127)
+    # Below the normal numbers, more bits go. Above, a carry from the mantissa raises the exponent, as it should.
+    dropped = (30 - exponent).clamp(29, 60)
+    whole = (size & _FRACTION) + (where(exponent < 1, 1, exponent) << 52)
+    rounded = (whole + ((dropped.like(1) << (dropped - 1)) - 1) + ((whole >> dropped) & 1)) >> dropped
+    code = where(size > 0x7FF << 52, 0x7FC00000, where(rounded > 0x7F800000, 0x7F800000, rounded))
+    return (code | ((x.bits() >> 63) << 31)).to("i32").bitcast("f32")
+
+
+@dataclass(frozen=True)
+class ExpandConvert(Expansion):
+    """Spells out the conversions that VMVX lacks or rounds wrongly."""
+
+    name = "expand-convert"
+    ops = ("stablehlo.convert",)
+
+    targets: tuple[str, ...] = ("vmvx",)
+
+    def needed(self, survey: Survey) -> bool:
+        return capabilities_of(self.targets).uses_vmvx and super().needed(survey)
+
+    def expand(self, op: ir.OpView, library: Library) -> Replacement:
+        source, target = hlo.dtype(op.operand), hlo.dtype(op.result)
+        name, to_integer = f"convert_{target.mlir}", target.kind in ("signed", "unsigned")
+        if source.mlir == "f64" and to_integer:
+            return library.map(name, lambda x: _double_to_integer(x).to(target.mlir), op.operand)
+        if source.kind == "float" and to_integer:
+            return library.map(name, lambda x: abs(x).apply("floor").with_sign_of(x).to(target.mlir), op.operand)
+        if (source.mlir, target.mlir) == ("f64", "f32"):
+            return library.map(name, _double_to_single, op.operand)
+        if target.mlir == "f64" and source.kind != "float" and source.bits < 64:
+            # The integer becomes the low bits of 2**52 + 2**51. IREE would see through a plain extension.
+            offset = 1.5 * 2**52
+            return library.map(name, lambda x: (x.to("i64") + (0x4338 << 48)).bitcast("f64") - offset, op.operand)
+        return None
