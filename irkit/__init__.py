@@ -7,6 +7,8 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from irkit import extensions
+
 if TYPE_CHECKING:
     from irkit.core import Pass, Pattern, Pipeline, Upstream, pattern, refuse
     from irkit.custom_call import CustomCall, custom_call, read_custom_call
@@ -73,3 +75,4 @@ class _Package(ModuleType):
 
 
 sys.modules[__name__].__class__ = _Package
+extensions.compile = lambda *args, **kwargs: sys.modules[__name__].compile(*args, **kwargs)

@@ -12,6 +12,9 @@ Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 LOWERINGS: dict[str, Callable[..., Any]] = {}
 """Users' lowerings, by the target of the custom call."""
 
+compile: Callable[..., dict[str, Any]]
+"""`irkit.compile`, which the package lends to the runtime's client: the runtime itself imports no compiler."""
+
 
 def lowering(*targets: str) -> Callable[[Lowering], Lowering]:
     """Registers a function as the lowering of the custom calls with these targets, in place of any other.

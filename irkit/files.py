@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from irkit.errors import Diagnostic, IrkitError, Position
 
+StrPath = str | os.PathLike[str]
+Contents = bytes | Callable[[Path], None]
+"""The bytes, or a function that writes them to the file that it is given."""
+
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def writing(path: StrPath) -> Iterator[None]:
+    """Blames the file for an `OSError`."""
     try:
         yield
     except OSError as error:
@@ -20,33 +25,55 @@ def _blaming(path: Path) -> Iterator[None]:
         raise IrkitError(Diagnostic(f"cannot write: {cause}", Position(str(path)))) from None
 
 
-def write_atomically(contents: Mapping[Path, bytes]) -> None:
-    """Writes each file beside its destination, and renames them only when all are whole."""
-    staged: list[tuple[Path, Path, Path]] = []
-    try:
-        for path, data in contents.items():
-            with _blaming(path):
+def write_atomically(files: Mapping[Path, Contents]) -> None:
+    """Writes all the files or none. Each is made beside its destination, and renamed when all are whole."""
+    with ExitStack() as cleanup, ExitStack() as undo:
+
+        def beside(destination: Path) -> Path:
+            temporary = destination.with_name(f".irkit-{os.urandom(8).hex()}.tmp")
+            cleanup.callback(_remove, temporary)
+            return temporary
+
+        staged: list[tuple[Path, Path, Path]] = []
+        for path, contents in files.items():
+            with writing(path):
                 # A rename would replace /dev/null or a pipe with a file. Writing to a folder fails here.
                 if path.exists() and not path.is_file():
-                    path.write_bytes(data)
+                    if callable(contents):
+                        raise OSError("it is not a regular file")
+                    path.write_bytes(contents)
                     continue
                 destination = Path(os.path.realpath(path))
-                temporary = destination.with_name(f".irkit-{os.urandom(8).hex()}.tmp")
-                staged.append((path, temporary, destination))
-                temporary.write_bytes(data)
+                staged.append((path, temporary := beside(destination), destination))
+                temporary.write_bytes(b"" if callable(contents) else contents)
+                if callable(contents):
+                    contents(temporary)
                 if destination.exists():
                     # The folder's permissions would let a rename get round a read-only file.
                     os.close(os.open(destination, os.O_WRONLY))
                     temporary.chmod(stat.S_IMODE(destination.stat().st_mode))
         for path, temporary, destination in staged:
-            with _blaming(path):
+            existed, old = destination.exists(), beside(destination)
+            # A second name keeps the old file, in case a later rename fails.
+            if existed and len(staged) > 1:
+                with suppress(OSError):
+                    old.hardlink_to(destination)
+            with writing(path):
                 temporary.replace(destination)
-    finally:
-        for _, temporary, _ in staged:
-            with suppress(OSError):
-                temporary.unlink()
+            undo.callback(_restore, destination, old if existed else None)
+        undo.pop_all()
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _restore(destination: Path, old: Path | None) -> None:
+    with suppress(OSError):
+        old.replace(destination) if old else destination.unlink()
 
 
 def make_folder(path: Path) -> None:
-    with _blaming(path):
+    with writing(path):
         path.mkdir(parents=True, exist_ok=True)

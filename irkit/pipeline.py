@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import irkit
-from irkit import extensions, flags
+from irkit import extensions, flags, processes
 from irkit import source as sources
 from irkit.backend import cache
 from irkit.errors import Diagnostic, IrkitError, UsageError, collecting_warnings, did_you_mean, in_file, report_warning
@@ -21,10 +21,10 @@ from irkit.released import RETIRED
 from irkit.targets import Target, resolve_all
 
 if TYPE_CHECKING:
+    from irkit.artifact.archive import Writer
+    from irkit.artifact.manifest import Manifest
     from irkit.core import Observer, Pass, Pipeline
-    from irkit.manifest import Manifest
     from irkit.mlir import ir
-    from irkit.runtime.parameters import Writer
 
 _LARGE_SOURCE_BYTES = 2**26
 _DEMOTIONS = (("f64", "f32"), ("i64", "i32"))
@@ -142,11 +142,11 @@ def _writing_archive(path: str | os.PathLike[str] | None) -> Iterator[Writer | N
     if path is None:
         yield None
         return
-    from irkit.runtime.parameters import Writer
+    from irkit.artifact.archive import Writer, save
 
     with closing(Writer(Path(path))) as archive:
         yield archive
-        archive.write()
+        save(archive.index, archive.path, {})
 
 
 def chosen_flags(
@@ -231,8 +231,8 @@ class _Build:
     def prepare(self, module: ir.Module) -> bytes:
         """Runs the passes on `module`, in place."""
         from irkit import mlir, signatures
+        from irkit.artifact.manifest import Manifest
         from irkit.core import Pipeline
-        from irkit.manifest import Manifest
         from irkit.passes import _externalize as weights
 
         archive = self.request.archive
@@ -255,7 +255,7 @@ class _Build:
         return mlir.to_bytecode(module)
 
     def compile(self, prepared: bytes) -> Artifact:
-        from irkit import manifest
+        from irkit.artifact import manifest
         from irkit.backend.compiler import compile_module
 
         words = self.words
@@ -323,7 +323,7 @@ def _finish(builds: Sequence[_Build], request: _Request) -> Iterator[Artifact]:
     if len(missing) == 1:
         yield missing[0].compile(prepared.pop())
     else:
-        yield from _compile_in_parallel(missing, prepared, pool.size())
+        yield from _compile_in_parallel(missing, prepared, processes.cores())
 
 
 def _prepare(builds: Sequence[_Build], source: sources.Source) -> list[bytes]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from irkit import mlir
 from irkit.analysis import cost
-from irkit.manifest import HOST_MODULE, Function, Value
+from irkit.artifact.manifest import HOST_MODULE, Function, Value
 from irkit.mlir import ir
 
 _DONATION_MARKS = ("tf.aliasing_output", "jax.buffer_donor", "iree.abi.output")

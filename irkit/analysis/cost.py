@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from irkit import dtypes, mlir
 from irkit.analysis.loops import trip_count
-from irkit.manifest import Cost
+from irkit.artifact.manifest import Cost
 from irkit.mlir import ir, stablehlo
 
 _GUESSED_SIZE = 128

@@ -8,6 +8,7 @@ import shlex
 import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,10 +26,18 @@ _BAD_FLAG = re.compile(r"for the (--?\S+) option: (.*)")
 
 
 def compile_module(
-    module: bytes, flags: Sequence[str], *, timeout: float | None = None, dump_dir: Path | None = None
+    module: bytes,
+    flags: Sequence[str],
+    *,
+    timeout: float | None = None,
+    dump_dir: Path | None = None,
+    cancelled: threading.Event | None = None,
 ) -> bytes:
     """Takes MLIR bytecode. `dump_dir` receives each of IREE's phases, and the reproducer if there is one."""
-    outcome = pool.run(Job(tuple(flags), os.fsencode(dump_dir.absolute()) if dump_dir else None), module, timeout)
+    job = Job(tuple(flags), os.fsencode(dump_dir.absolute()) if dump_dir else None)
+    outcome = pool.run(job, module, timeout, cancelled)
+    if cancelled and cancelled.is_set():
+        raise IrkitError("the compile was cancelled")
     _check_flags(outcome)
     if outcome.reply is None:
         cause = f"did not finish in {timeout:g} s" if outcome.timed_out else _describe_end(outcome)

@@ -7,19 +7,22 @@ They are new interpreters that import only the compiler. Forking would deadlock 
 from __future__ import annotations
 
 import atexit
+import math
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
+from irkit import processes
 from irkit.backend import protocol
 from irkit.backend.protocol import Job, Reply
 
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from irkit.backend.worker import serve; serve(int(sys.argv[1]))"
+_POLL_SECONDS = 0.1
 
 
 class Outcome(NamedTuple):
@@ -43,18 +46,19 @@ class _Worker:
         )
         self.surroundings = _surroundings()
 
-    def run(self, job: Job, module: bytes, timeout: float | None) -> Outcome:
+    def run(self, job: Job, module: bytes, timeout: float | None, cancelled: threading.Event) -> Outcome:
         assert self.process.stdin and self.process.stdout
-        expired = threading.Event()
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        done, expired = threading.Event(), threading.Event()
 
-        def expire() -> None:
-            expired.set()
-            self.kill()
+        def watch() -> None:
+            while not done.wait(min(_POLL_SECONDS, deadline - time.monotonic())):
+                if cancelled.is_set() or time.monotonic() >= deadline:
+                    expired.set()
+                    self.kill()
+                    return
 
-        timer = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), expire)
-        timer.daemon = True
-        if timeout is not None:
-            timer.start()
+        (watcher := threading.Thread(target=watch, daemon=True)).start()
         try:
             protocol.send(self.process.stdin, job, module)
             reply, payload = protocol.receive(self.process.stdout)
@@ -64,9 +68,8 @@ class _Worker:
             self.kill()
             return Outcome(None, b"", self._printed(), self.process.wait(), expired.is_set())
         finally:
-            timer.cancel()
-            if timer.is_alive():
-                timer.join()
+            done.set()
+            watcher.join()
         reply.retire |= expired.is_set()
         return Outcome(reply, payload, self._printed())
 
@@ -77,9 +80,8 @@ class _Worker:
         return text
 
     def kill(self) -> None:
-        """Ends the worker's whole process group, which may hold a linker."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        """Ends the linker too, if the worker has started one."""
+        processes.kill(self.process.pid)
 
     def close(self) -> None:
         if self.process.poll() is None:
@@ -98,29 +100,31 @@ def _surroundings() -> object:
     return None
 
 
-def size() -> int:
-    """How many compiles run at once."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class _Pool:
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._lock = threading.Lock()
-        self._slots = threading.Semaphore(size())
+        self._slots = threading.Semaphore(processes.cores())
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
 
-    def warm(self, count: int) -> None:
+    def warm(self, count: int = 1) -> None:
+        """Starts workers ahead of need, so that they import the compiler while the passes run."""
         with self._lock:
-            while len(self._idle) + len(self._busy) < min(count, size()):
+            while len(self._idle) + len(self._busy) < min(count, processes.cores()):
                 self._idle.append(_Worker())
 
-    def run(self, job: Job, module: bytes, timeout: float | None) -> Outcome:
+    def run(
+        self, job: Job, module: bytes = b"", timeout: float | None = None, cancelled: threading.Event | None = None
+    ) -> Outcome:
+        """Runs a job on a worker, from any thread. Another thread may end it by setting `cancelled`."""
         with self._slots:
             worker = self._take()
             reusable = False
             try:
-                outcome = worker.run(job, module, timeout)
+                outcome = worker.run(job, module, timeout, cancelled or threading.Event())
                 reusable = outcome.reply is not None and not outcome.reply.retire
                 return outcome
             finally:
@@ -144,6 +148,7 @@ class _Pool:
             return worker
 
     def shut_down(self) -> None:
+        """Ends every worker. The next job starts a new one."""
         with self._lock:
             for worker in self._busy:
                 worker.kill()
@@ -152,28 +157,7 @@ class _Pool:
 
 
 _pool = _Pool()
-
-
-def warm(count: int = 1) -> None:
-    """Starts workers ahead of need, so that they import the compiler while the passes run."""
-    _pool.warm(count)
-
-
-def run(job: Job, module: bytes = b"", timeout: float | None = None) -> Outcome:
-    """Runs a job on a worker. Safe from any thread."""
-    return _pool.run(job, module, timeout)
-
-
-@atexit.register
-def shut_down() -> None:
-    """Ends every worker. The next job starts a new one."""
-    _pool.shut_down()
-
-
-def _disown() -> None:
-    global _pool
-    _pool = _Pool()
-
-
+warm, run, shut_down = _pool.warm, _pool.run, _pool.shut_down
+atexit.register(shut_down)
 # A forked child must not share the parent's pipes, nor end the parent's workers when it exits.
-os.register_at_fork(after_in_child=_disown)
+processes.after_fork(_pool.reset)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from collections.abc import Sequence
 
 from iree.compiler import api
@@ -11,6 +12,7 @@ from iree.compiler.api import ctypes_dl
 from irkit.backend.protocol import Job, Reply
 
 _SEVERITIES = {1: "warning", 2: "error"}
+_ASKS_FOR_LOCATIONS = re.compile(r"--iree-hal-executable-debug-level=[1-9]|--iree-llvmcpu-debug-symbols(=true|=1)?")
 _DiagnosticCallback = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p)
 
 # These are in IREE's stable C API, but `iree.compiler.api` does not wrap them.
@@ -52,12 +54,26 @@ def run(job: Job, module: bytes) -> tuple[Reply, bytes]:
             reply.bad_flags = str(error).removeprefix("Error parsing flags:")
             return reply, b""
         if module:
-            return reply, _compile(session, job, module, reply.diagnostics)
+            return reply, _compile_without_locations(session, job, module, reply)
         reply.flags, reply.version = sorted(session.get_flags()), describe_version()
         return reply, b""
 
 
-def _compile(session: api.Session, job: Job, module: bytes, diagnostics: list[tuple[str, str]]) -> bytes:
+def _compile_without_locations(session: api.Session, job: Job, module: bytes, reply: Reply) -> bytes:
+    """Each of IREE's backends has its own way to copy a location, with its path, into the artifact. So none gets any.
+
+    If IREE has something to report, a second compile with the locations finds out where.
+    """
+    strip = not any(map(_ASKS_FOR_LOCATIONS.fullmatch, job.flags))
+    vmfb = _compile(session, job, module, reply.diagnostics, strip)
+    if strip and reply.diagnostics:
+        located: list[tuple[str, str]] = []
+        _compile(session, job, module, located, strip=False)
+        reply.diagnostics = located or reply.diagnostics
+    return vmfb
+
+
+def _compile(session: api.Session, job: Job, module: bytes, diagnostics: list[tuple[str, str]], strip: bool) -> bytes:
     def record(severity: int, message: int, length: int, _: int) -> None:
         if severity in _SEVERITIES:
             # What follows the first line quotes IR, constants and all.
@@ -69,7 +85,9 @@ def _compile(session: api.Session, job: Job, module: bytes, diagnostics: list[tu
         _enable_diagnostics(invocation._inv_p, 0, callback, None)
         if job.dump_dir:
             _dump_phases(invocation._inv_p, job.dump_dir)
-        if not invocation.parse_source(api.Source.wrap_buffer(session, module)) or not invocation.execute():
+        if not invocation.parse_source(api.Source.wrap_buffer(session, module)):
+            return b""
+        if (strip and not invocation.execute_text_pass_pipeline("strip-debuginfo")) or not invocation.execute():
             return b""
         with api.Output.open_membuffer() as output:
             try:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import threading
 import time
 
+from irkit import processes
 from irkit.backend import protocol
 
 
@@ -32,4 +32,4 @@ def _die_with(parent: int) -> None:
     """Ends a compile that may never finish, and its linker, if the parent is killed."""
     while os.getppid() == parent:
         time.sleep(0.25)
-    os.killpg(os.getpid(), signal.SIGKILL)
+    processes.kill(os.getpid())

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from irkit import dtypes, source
+from irkit.artifact.manifest import Value
 from irkit.errors import Diagnostic, IrkitError, Position, UsageError, shorten
-from irkit.manifest import Value
 
 RANDOM = "random"
 

@@ -14,7 +14,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from irkit import manifest, pipeline, source
+from irkit import pipeline, source
+from irkit.artifact import manifest
 from irkit.cli import common, program_options
 from irkit.errors import Diagnostic, IrkitError, UsageError, in_file, report_warning
 from irkit.files import make_folder, write_atomically

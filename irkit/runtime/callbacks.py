@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from irkit.artifact.manifest import HOST_MODULE, Function
 from irkit.errors import IrkitError
-from irkit.manifest import HOST_MODULE, Function
+from irkit.iree_runtime import rt
 from irkit.runtime import elements
-from irkit.runtime.bindings import rt
 from irkit.runtime.buffer import Buffer, host_array, put
+from irkit.runtime.context import Raised
 from irkit.runtime.device import Device
 
 Callback = Callable[..., Sequence[Any]]
@@ -22,10 +23,9 @@ def vm_module(
     signatures: Mapping[str, Function],
     callbacks: Mapping[str, Callback],
     device: Device,
-    raised: list[BaseException],
+    raised: Raised,
     is_async: bool,
 ) -> Any:
-    """An exception in a callback fails the call, and is appended to `raised`, since IREE keeps only its text."""
     interface = rt.PyModuleInterface(HOST_MODULE, lambda _: None)
     for name, signature in signatures.items():
         if name not in callbacks:
@@ -35,9 +35,7 @@ def vm_module(
     return interface.create()
 
 
-def _adapter(
-    name: str, signature: Function, callback: Callback, device: Device, raised: list[BaseException]
-) -> Callable[..., Any]:
+def _adapter(name: str, signature: Function, callback: Callback, device: Device, raised: Raised) -> Callable[..., Any]:
     def call(references: Sequence[Any]) -> list[Any]:
         arrays = []
         for reference, value in zip(references, signature.arguments, strict=True):
@@ -56,6 +54,8 @@ def _adapter(
         ]
 
     def adapter(state: None, *references: Any) -> Any:
+        if raised:
+            raise raised[-1]
         try:
             # An asynchronous program adds a fence to wait for and one to signal, either of which may be null.
             count = len(signature.arguments)

@@ -7,16 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import irkit
-from irkit import manifest, source, targets
+from irkit import extensions, iree_runtime, source, targets
+from irkit.artifact import manifest
 from irkit.errors import IrkitError, UsageError, in_file
-from irkit.runtime import bindings, buffer, machine
+from irkit.files import StrPath
+from irkit.runtime import buffer, machine
 from irkit.runtime.buffer import Buffer
 from irkit.runtime.callbacks import Callback
 from irkit.runtime.device import INLINE, THREADED, Device, devices
 from irkit.runtime.executable import Executable
-
-StrPath = str | os.PathLike[str]
 
 
 class Client:
@@ -33,7 +32,7 @@ class Client:
             raise UsageError(f"the driver of '{target}' is {' or '.join(map(repr, choices))}, not '{driver}'")
         self.target, self._driver = target, driver
         self.platform_name = resolved.kind
-        self.platform_version = f"IREE {bindings.version()}"
+        self.platform_version = f"IREE {iree_runtime.version()}"
         self.devices = devices(resolved.driver)
 
     def __repr__(self) -> str:
@@ -54,7 +53,7 @@ class Client:
         self, program: Any, options: Any = None, *, device: Device | None = None, **settings: Any
     ) -> Executable:
         """Compiles for this target and loads the result. The arguments are those of `irkit.compile`."""
-        artifact = irkit.compile(program, self.target, options, **settings)[self.target]
+        artifact = extensions.compile(program, self.target, options, **settings)[self.target]
         return self.load(artifact, device, parameters=settings.get("parameters"))
 
     def load(

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import threading
+import functools
+import time
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from irkit import processes
 from irkit.errors import IrkitError
-from irkit.runtime.bindings import FAILURES, failing_as, immortal, instance, rt
+from irkit.iree_runtime import FAILURES, failing_as, immortal, instance, rt
 from irkit.runtime.elements import ArrayType
 from irkit.runtime.event import Event
 
@@ -23,9 +25,9 @@ _DEVICE_MEMORY = int(rt.MemoryType.DEVICE_LOCAL)
 _DEVICE_USAGE = int(rt.BufferUsage.DEFAULT)
 _STAGING_MEMORY = int(rt.MemoryType.HOST_LOCAL) | int(rt.MemoryType.DEVICE_VISIBLE)
 _STAGING_USAGE = int(rt.BufferUsage.TRANSFER) | int(rt.BufferUsage.MAPPING_SCOPED)
-_SECONDS_AT_EXIT = 10
+_SECONDS_AT_EXIT = 1
 
-_lock = threading.RLock()
+_lock = processes.Lock()
 _devices: dict[str, tuple[Device, ...]] = {}
 
 
@@ -36,6 +38,10 @@ class Device:
         self.driver, self.id, self.name = driver, index, info["name"]
         self.is_host = driver == THREADED
         self._native_id, self._path = info["device_id"], info["path"]
+        self._is_inherited = False
+        self._reset()
+
+    def _reset(self) -> None:
         self._opened: dict[str, Any] = {}
         self._allocator: Any = None
         self._transferrer: Any = None
@@ -52,7 +58,12 @@ class Device:
         return self._open(self.driver).create_semaphore(0)
 
     def _open(self, driver: str) -> Any:
-        with _lock:
+        with _lock():
+            if self._is_inherited and not self.is_host:
+                raise IrkitError(
+                    f"{self!r} was in use before this process was forked, which a GPU's driver does not survive; "
+                    "start the process with multiprocessing's 'spawn'"
+                )
             if driver not in self._opened:
                 with failing_as(f"cannot open {self!r}"):
                     self._opened[driver] = immortal(_driver(driver).create_device(self._native_id))
@@ -120,7 +131,7 @@ class Device:
 
     def _keep_until(self, event: Event, needed: object) -> None:
         """Holds what an asynchronous call uses, which its caller is free to drop."""
-        with _lock:
+        with _lock():
             self._in_flight = [entry for entry in self._in_flight if _is_running(entry[0])]
             self._in_flight.append((event, needed))
 
@@ -140,26 +151,40 @@ def _is_running(event: Event) -> bool:
         return False
 
 
+def _all_devices() -> list[Device]:
+    return [device for found in _devices.values() for device in found]
+
+
 @atexit.register
 def _finish_calls() -> None:
     """The device's threads must not run on in memory that the interpreter frees."""
-    for device in (device for found in _devices.values() for device in found):
-        for event, needed in device._in_flight:
-            immortal(needed)
+    deadline = time.monotonic() + _SECONDS_AT_EXIT
+    for device in _all_devices():
+        for event, _ in immortal(device._in_flight):
             with suppress(IrkitError):
-                if not event.wait(_SECONDS_AT_EXIT):
-                    break
+                event.wait(deadline - time.monotonic())
 
 
+@processes.after_fork
+def _reopen() -> None:
+    """The drivers' threads stay with the parent, so a forked child starts its own. Buffers on the CPU carry over."""
+    _driver.cache_clear()
+    for device in _all_devices():
+        immortal(device._in_flight)
+        device._is_inherited = True
+        device._reset()
+
+
+@functools.cache
 def _driver(name: str) -> Any:
     # Until there is an instance, the HAL's types are not registered, and a reference to a buffer is garbage.
     instance()
-    return immortal(rt.get_cached_hal_driver(name))
+    return immortal(rt.create_hal_driver(name))
 
 
 def devices(driver: str) -> tuple[Device, ...]:
     """The devices of a driver in the table of targets. There is at least one."""
-    with _lock:
+    with _lock():
         if driver not in _devices:
             if driver not in (built := rt.HalDriver.query()):
                 raise IrkitError(f"the installed IREE runtime has no '{driver}' driver; it has {', '.join(built)}")

@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any
 
-from irkit.runtime.bindings import FAILURES, rt
+from irkit.iree_runtime import rt
 from irkit.runtime.buffer import Buffer
 from irkit.runtime.device import Device
 from irkit.runtime.elements import ArrayType
@@ -31,9 +30,8 @@ def build(
     arguments: Sequence[ArrayType | None],
     results: Sequence[ArrayType | None],
     device: Device,
-    lock: AbstractContextManager[object],
-    invoke: Callable[[Any, Any], None],
-    failure: Callable[[Exception], BaseException],
+    invoke: Callable[[Any, Any, Any], None],
+    function: Any,
     donated: tuple[int, ...],
     fate: str,
 ) -> Shortcut:
@@ -43,12 +41,10 @@ def build(
         **{f"result_type{i}": type_ for i, type_ in enumerate(results)},
         "Buffer": Buffer,
         "List": rt.VmVariantList,
-        "FAILURES": FAILURES,
         "new": object.__new__,
         "device": device,
-        "lock": lock,
         "invoke": invoke,
-        "failure": failure,
+        "function": function,
         "fate": fate,
         "find_exclusive": find_exclusive,
     }
@@ -78,11 +74,7 @@ def _code(argument_count: int, result_count: int, donated: tuple[int, ...]) -> C
         f"    inputs, outputs = List({argument_count}), List({result_count})",
         *(f"    inputs.push_ref(a{i}._reference)" for i in arguments),
         *(f"    a{i}._end(fate)" for i in donated),
-        "    with lock:",
-        "        try:",
-        "            invoke(inputs, outputs)",
-        "        except FAILURES as error:",
-        "            raise failure(error) from None",
+        "    invoke(function, inputs, outputs)",
     ]
     for i in results:
         lines += [

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-import threading
 import weakref
 from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
-from irkit import dtypes
+from irkit import dtypes, processes
+from irkit.artifact.manifest import Value
 from irkit.errors import IrkitError
-from irkit.manifest import Value
 
 # IREE's code for an element type has one of these in its top byte and the width in its lowest.
 _NUMERICAL_TYPES = {
@@ -68,7 +67,7 @@ class ArrayType:
 
 
 _interned: weakref.WeakValueDictionary[Hashable, ArrayType] = weakref.WeakValueDictionary()
-_interning = threading.Lock()
+_interning = processes.Lock()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -80,7 +79,7 @@ def array_type(shape: tuple[int, ...], dtype: np.dtype, tag: Hashable = None) ->
             element = BY_MLIR[dtypes.from_numpy(dtype).mlir]
         except KeyError:
             raise IrkitError(f"a buffer cannot hold the dtype {dtype}") from None
-        with _interning:
+        with _interning():
             found = _interned.setdefault(key, ArrayType(shape, element, tag))
     return found
 

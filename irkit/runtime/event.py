@@ -2,50 +2,57 @@
 
 from __future__ import annotations
 
-import threading
+import os
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from irkit.errors import UsageError
-from irkit.runtime.bindings import failing_as, rt
+from irkit import processes
+from irkit.errors import IrkitError, UsageError
+from irkit.iree_runtime import failing_as, rt
+from irkit.runtime.threads import POLL_SECONDS
 
-_lock = threading.Lock()
+_lock = processes.Lock()
 
 
 class Event:
     """The end of an asynchronous call, or a signal from the host that `Device.event()` made."""
 
-    __slots__ = ("_held_back", "_is_settable", "_semaphore")
+    __slots__ = ("_held_back", "_is_settable", "_process", "_semaphore")
 
     def __init__(self, semaphore: Any = None, *, is_settable: bool = False) -> None:
         """With no semaphore, the event has happened."""
-        self._semaphore, self._is_settable = semaphore, is_settable
+        self._semaphore, self._is_settable, self._process = semaphore, is_settable, os.getpid()
         self._held_back: list[_Launch] | None = [] if is_settable else None
         """The calls that wait for the host to set this event or to queue its work; None once it has."""
 
     def is_ready(self) -> bool:
         """Raises if the work failed."""
         with failing_as("the call failed"):
-            return self._semaphore is None or bool(self._semaphore.query() >= 1)
+            if self._semaphore is None or self._semaphore.query() >= 1:
+                return True
+        if self._process != os.getpid():
+            raise IrkitError(
+                "the event had not happened when this process was forked, and can happen only in the parent"
+            )
+        return False
 
     def wait(self, timeout: float | None = None) -> bool:
         """Returns False if `timeout` seconds passed first. Raises if the work failed."""
-        # IREE's wait ignores signals, so a long one is cut into pieces between which Ctrl-C is seen.
         left = float("inf") if timeout is None else timeout
         while not self.is_ready():
             if left <= 0:
                 return False
             with failing_as("the call failed"):
-                self._semaphore.wait(1, timeout=int(min(left, 0.1) * 1e9))
-            left -= 0.1
+                self._semaphore.wait(1, timeout=int(min(left, POLL_SECONDS) * 1e9))
+            left -= POLL_SECONDS
         return True
 
     def set(self) -> None:
         """Lets the work that waits for this event start."""
         if not self._is_settable:
             raise UsageError("only an event from Device.event() can be set; that of a call happens when the call ends")
-        with _lock:
+        with _lock():
             if not self.is_ready():
                 self._semaphore.signal(1)
         _release(self)
@@ -63,7 +70,7 @@ def hold_back(waits: list[Event], done: Event, start: Callable[[], None]) -> boo
     A program may block its caller until the events have happened, as when it reads a loop's condition. If the caller is
     the one to set them, that would be for ever.
     """
-    with _lock:
+    with _lock():
         for event in waits:
             if event._held_back is not None:
                 event._held_back.append(_Launch(waits, done, start))
@@ -77,7 +84,7 @@ def _release(event: Event) -> None:
     queued = deque([event])
     while queued:
         event = queued.popleft()
-        with _lock:
+        with _lock():
             launches, event._held_back = event._held_back or [], None
         for launch in launches:
             if not hold_back(*launch):

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from irkit import manifest
+from irkit import iree_runtime, processes
+from irkit.artifact import archive as archives
+from irkit.artifact import manifest
 from irkit.errors import IrkitError, UsageError, did_you_mean
-from irkit.files import write_atomically
-from irkit.runtime import bindings, callbacks, parameters, profiler
-from irkit.runtime.bindings import failing_as, rt
+from irkit.files import StrPath, write_atomically
+from irkit.iree_runtime import failing_as, rt
+from irkit.runtime import callbacks, profiler
 from irkit.runtime.buffer import Buffer
+from irkit.runtime.context import Context, Raised
 from irkit.runtime.device import INLINE, THREADED, Device
 from irkit.runtime.event import Event
-from irkit.runtime.function import Context, Function
+from irkit.runtime.function import Function
 
 
 class Executable:
@@ -31,23 +33,23 @@ class Executable:
         host_callbacks: Mapping[str, callbacks.Callback],
     ) -> None:
         self.device = device
-        self._vmfb, self._manifest, self._archive = vmfb, about, archive
-        instance = bindings.instance()
-        unreadable = f"IREE {bindings.version()} cannot load the artifact, which IREE {about.versions['iree']} compiled"
-        with failing_as(unreadable):
-            self._module = rt.VmModule.copy_buffer(instance, vmfb)
-        self._is_async = any("iree.abi.model" in self._module.lookup_function(f).reflection for f in about.functions)
-        self.driver = driver or self._choose_driver()
+        self._vmfb, self._manifest = vmfb, about
+        self._parameters = parameters = archives.read(archive) if archive else None
+        instance, ours, theirs = iree_runtime.instance(), iree_runtime.version(), about.versions["iree"]
+        with failing_as(f"IREE {ours} cannot load the artifact, which IREE {theirs} compiled"):
+            self._module = module = rt.VmModule.copy_buffer(instance, vmfb)
+        is_async = any("iree.abi.model" in module.lookup_function(name).reflection for name in about.functions)
+        self.driver = driver or self._choose_driver(is_async)
 
-        raised: list[BaseException] = []
-        modules = [rt.create_hal_module(instance, device._open(self.driver))]
-        if archive:
-            modules.append(parameters.vm_module(archive))
-        if about.callbacks:
-            modules.append(callbacks.vm_module(about.callbacks, host_callbacks, device, raised, self._is_async))
-        with failing_as(f"cannot load the program on {device!r}" + (f" with '{archive}'" if archive else "")):
-            native = rt.VmContext(instance, [*modules, self._module])
-            self._context = Context(native, device, raised, threaded=self.driver == THREADED)
+        def modules(raised: Raised) -> Iterator[Any]:
+            if parameters is not None:
+                yield rt.create_io_parameters_module(instance, parameters.create_provider())
+            if about.callbacks:
+                yield callbacks.vm_module(about.callbacks, host_callbacks, device, raised, is_async)
+            yield module
+
+        described = f"the program with the parameter archive '{archive}'" if archive else "the program"
+        self._context = Context(device, self.driver, modules, described)
         self._functions: dict[str | None, Function] = {}
 
     def __repr__(self) -> str:
@@ -78,14 +80,16 @@ class Executable:
         """Times each dispatch of one call, made in another process on copies of the arguments."""
         self._refuse_callbacks("profile")
         entry = self._function(function)
-        return profiler.record(self._vmfb, entry, entry.check(arguments), self.device, self.driver, self._archive)
+        return profiler.record(self._vmfb, entry, entry.check(arguments), self.device, self.driver, self._parameters)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the artifact, and beside it the parameter archive if there is one."""
+    def save(self, path: StrPath) -> None:
+        """Writes the artifact, and beside it the parameter archive if there is one, both as they were loaded."""
         self._refuse_callbacks("save")
-        if self._archive and self._manifest.parameters:
-            parameters.copy(self._archive, Path(path).with_name(Path(self._manifest.parameters).name))
-        write_atomically({Path(path): self._vmfb})
+        files = {Path(path): self._vmfb}
+        if name := self._manifest.parameters:
+            archives.save(self._parameters, Path(path).parent / Path(name).name, files)
+        else:
+            write_atomically(files)
 
     def _refuse_callbacks(self, verb: str) -> None:
         if self._manifest.callbacks:
@@ -110,13 +114,10 @@ class Executable:
         entry = Function(name, self._manifest.functions[name], self._module.lookup_function(name), self._context)
         return self._functions.setdefault(function, entry)
 
-    def _choose_driver(self) -> str:
+    def _choose_driver(self, is_async: bool) -> str:
         """Waking the threads costs more than a small program's whole call."""
         if not self.device.is_host:
             return self.device.driver
-        functions = self._manifest.functions
-        # The inline driver would make the caller wait for the fences.
-        if self._is_async:
-            return THREADED
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return THREADED if cores > 1 and any(function.cost.threaded for function in functions.values()) else INLINE
+        gains = processes.cores() > 1 and any(function.cost.threaded for function in self._manifest.functions.values())
+        # The inline driver would make the caller of an asynchronous program wait for the fences.
+        return THREADED if gains or is_async else INLINE

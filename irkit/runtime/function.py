@@ -7,32 +7,18 @@ import threading
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from irkit import manifest
+from irkit.artifact import manifest
 from irkit.errors import IrkitError
+from irkit.iree_runtime import rt
 from irkit.runtime import direct, elements
-from irkit.runtime.bindings import FAILURES, cause, rt
 from irkit.runtime.buffer import Buffer, host_array, put
-from irkit.runtime.device import Device
+from irkit.runtime.context import Context
 from irkit.runtime.elements import ArrayType
 from irkit.runtime.event import Event, fence, hold_back
-from irkit.runtime.scheduling import without_preempting
 from irkit.runtime.sharing import find_exclusive
 
-_List = rt.VmVariantList
-
-
-class Context:
-    """A program's state in IREE's VM. The VM runs one call at a time in it."""
-
-    def __init__(self, native: Any, device: Device, raised: list[BaseException], *, threaded: bool) -> None:
-        self.device, self.raised = device, raised
-        self.invoke = without_preempting(native.invoke) if threaded else native.invoke
-        # A host callback may call the program again.
-        self.lock = threading.RLock()
-
-    def failure(self, function: str, error: Exception) -> BaseException:
-        """What to raise for a call that failed. The caller still holds the lock."""
-        return self.raised.pop() if self.raised else IrkitError(f"@{function}: {cause(str(error))}")
+_MAX_BRIEF_WORK = 50_000_000
+"""In operations and bytes: from a millisecond to a second, by the target. Ctrl-C waits for a call with no more."""
 
 
 class _Promise:
@@ -61,7 +47,9 @@ class Function:
         for element in {value.element for value in values} - elements.BY_MLIR.keys():
             raise IrkitError(f"@{name} takes or returns {element}, for which the runtime has no buffers")
         self.name, self.signature = name, signature
-        self._native, self._context, self._device = native, context, context.device
+        self._native, self._device = native, context.device
+        is_brief = signature.cost.exact and signature.cost.flops + signature.cost.bytes <= _MAX_BRIEF_WORK
+        self._call = context.call if is_brief else context.call_interruptibly
         self._argument_types = [_static_type(value) for value in signature.arguments]
         self.result_types = [_static_type(value) for value in signature.results]
         """None for a dynamic shape."""
@@ -74,12 +62,13 @@ class Function:
 
     def check(self, arguments: Sequence[Any]) -> list[Buffer]:
         """The arguments as buffers, if they are what the function takes."""
-        if len(arguments) != len(self._argument_types):
-            count = len(self._argument_types)
-            raise IrkitError(
-                f"@{self.name} takes {count} argument{'s' * (count != 1)}, not {len(arguments)}: {self.signature}"
-            )
-        buffers = list(arguments)
+        buffers, count, unused = list(arguments), len(self._argument_types), self.signature.unused
+        if unused and len(buffers) == count + len(unused):
+            buffers = [argument for index, argument in enumerate(buffers) if index not in unused]
+        if len(buffers) != count:
+            counts = f"{count + len(unused)} arguments, or only the {count} that it uses"
+            takes = counts if unused else f"{count} argument{'s' * (count != 1)}"
+            raise IrkitError(f"@{self.name} takes {takes}, not {len(buffers)}: {self.signature}")
         for index, argument in enumerate(buffers):
             if type(argument) is not Buffer:
                 try:
@@ -97,11 +86,8 @@ class Function:
         types = (*self._argument_types, *self.result_types)
         if self._is_async or self._converts or not all(types) or (self._donated and not self._device.is_host):
             return direct.decline
-        context = self._context
-        invoke = functools.partial(context.invoke, self._native)
-        fail = functools.partial(context.failure, self.name)
         return direct.build(
-            self._argument_types, self.result_types, self._device, context.lock, invoke, fail, self._donated, self._fate
+            self._argument_types, self.result_types, self._device, self._call, self._native, self._donated, self._fate
         )
 
     def retag(self, arguments: Sequence[Hashable], results: Sequence[Hashable]) -> None:
@@ -184,17 +170,11 @@ class Function:
         return start()
 
     def _invoke(self, references: list[Any]) -> list[Any]:
-        context, inputs, outputs = self._context, _List(len(references)), _List(len(self.result_types))
+        inputs, outputs = rt.VmVariantList(len(references)), rt.VmVariantList(len(self.result_types))
         for reference in references:
             inputs.push_ref(reference)
-        with context.lock:
-            try:
-                context.invoke(self._native, inputs, outputs)
-            except FAILURES as error:
-                failure = context.failure(self.name, error)
-            else:
-                return [outputs.get_as_ref(index) for index in range(len(self.result_types))]
-        raise failure
+        self._call(self._native, inputs, outputs)
+        return [outputs.get_as_ref(index) for index in range(len(self.result_types))]
 
     def _result(self, reference: Any, index: int, done: Event | None) -> Buffer:
         type_, value = self.result_types[index], self.signature.results[index]
@@ -211,6 +191,8 @@ class Function:
 
     def _blame(self, index: int, message: str) -> IrkitError:
         name = self.signature.arguments[index].name
+        for unused in self.signature.unused:
+            index += unused <= index
         return IrkitError(f"argument {index}{f' ({name})' if name else ''} of @{self.name} {message}")
 
 

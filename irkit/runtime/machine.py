@@ -9,9 +9,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from irkit.artifact.manifest import Manifest
 from irkit.errors import IrkitError
-from irkit.manifest import Manifest
-from irkit.runtime.bindings import tool
+from irkit.iree_runtime import tool
 
 _IREE_NAMES = {"amd64": "x86_64", "aarch64": "arm_64", "arm64": "arm_64", "riscv64": "riscv_64"}
 # LLVM's and Linux's names for the extensions that compiled code may use and that `iree-cpuinfo` does not report.

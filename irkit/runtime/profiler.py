@@ -6,7 +6,6 @@ IREE's drivers record these, but only its command-line tools can collect them, s
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -14,9 +13,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from irkit import iree_runtime
+from irkit.artifact import archive
 from irkit.errors import IrkitError
-from irkit.files import write_atomically
-from irkit.runtime import bindings, elements
+from irkit.files import StrPath, write_atomically
+from irkit.runtime import elements
 from irkit.runtime.buffer import Buffer
 from irkit.runtime.device import Device
 from irkit.runtime.function import Function
@@ -51,7 +52,7 @@ class Profile:
 
     __str__ = table
 
-    def save_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+    def save_chrome_trace(self, path: StrPath) -> None:
         """Writes a file for Perfetto or `chrome://tracing`. Spans that overlap go on separate tracks."""
         ends: list[int] = []
         events = []
@@ -63,7 +64,7 @@ class Profile:
 
 
 def record(
-    vmfb: bytes, function: Function, arguments: Sequence[Buffer], device: Device, driver: str, archive: Path | None
+    vmfb: bytes, function: Function, arguments: Sequence[Buffer], device: Device, driver: str, parameters: Any
 ) -> Profile:
     with tempfile.TemporaryDirectory(prefix="irkit-profile-") as name:
         folder = Path(name)
@@ -76,9 +77,8 @@ def record(
             "--device_profiling_output=call.ireeprof",
             *["--output="] * len(function.signature.results),
         ]
-        if archive:
-            # The flag reads `=` in a path as the end of a scope's name.
-            (folder / "parameters.irpa").symlink_to(archive)
+        if parameters is not None:
+            archive.save(parameters, folder / "parameters.irpa", {})
             flags.append("--parameters=parameters.irpa")
         for index, (buffer, value) in enumerate(zip(arguments, function.signature.arguments, strict=True)):
             stored = elements.BY_MLIR[value.stored]
@@ -92,9 +92,11 @@ def record(
 
 
 def _run(tool: str, flags: Sequence[str], folder: Path) -> str:
-    done = subprocess.run([bindings.tool(tool), *flags], cwd=folder, capture_output=True, text=True, errors="replace")
+    command = [str(iree_runtime.tool(tool)), *flags]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise IrkitError(f"cannot profile: {bindings.cause(done.stderr) or f'{tool} ended with {done.returncode}'}")
+        cause = iree_runtime.cause(done.stderr) or f"{tool} ended with {done.returncode}"
+        raise IrkitError(f"cannot profile: {cause}")
     return done.stdout
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irkit.runtime.bindings import rt
+from irkit.iree_runtime import rt
 from irkit.runtime.buffer import Buffer
 
 _IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)

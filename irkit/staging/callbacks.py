@@ -12,9 +12,9 @@ from jax.extend import core
 from jax.interpreters import mlir as jax_mlir
 
 from irkit import mlir
+from irkit.artifact.manifest import HOST_MODULE
 from irkit.core import Replacement, rewrite_each
 from irkit.errors import IrkitError
-from irkit.manifest import HOST_MODULE
 from irkit.mlir import ir, stablehlo
 from irkit.staging import tokens
 

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import irkit
+from irkit import processes
 from irkit.backend import pool
 
 from harness import BIN, compile_stock, run_vmfb
@@ -59,7 +60,7 @@ def test_a_worker_is_reused_and_forgets_its_last_target():
 def test_threads_get_their_own_results():
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(compile_and_run, range(6))) == [[n + 1, n + 2] for n in range(6)]
-    assert len(workers()) <= pool.size()
+    assert len(workers()) <= processes.cores()
 
 
 def test_process_wide_flags_work_and_do_not_linger(capsys):

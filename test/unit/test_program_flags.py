@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import irkit
-from irkit import manifest, pipeline
+from irkit import pipeline
 from irkit.analysis import cost
+from irkit.artifact import manifest
 from irkit.cli.compile import main
 from irkit.mlir import ir
 

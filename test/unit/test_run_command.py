@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import irkit
+from irkit.artifact.manifest import Value
 from irkit.check import Tolerance
 from irkit.cli import arrays
 from irkit.cli.compile import main as compile_main
 from irkit.cli.run import main
-from irkit.manifest import Value
 
 from harness import command, lower
 

@@ -16,9 +16,10 @@ import psutil
 import pytest
 
 import irkit
-from irkit import IrkitError, dtypes, manifest, runtime
+from irkit import IrkitError, dtypes, runtime
+from irkit.artifact import manifest
+from irkit.iree_runtime import rt
 from irkit.runtime import machine
-from irkit.runtime.bindings import rt
 
 from harness import RUNNABLE_TARGETS, run_vmfb
 

@@ -57,6 +57,8 @@ class Function(NamedTuple):
     arguments: tuple[Value, ...]
     results: tuple[Value, ...]
     cost: Cost = Cost()
+    unused: tuple[int, ...] = ()
+    """The places, among an export's own arguments, of those that JAX dropped. A call gives all of them or none."""
 
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.arguments))}) -> ({', '.join(map(str, self.results))})"
@@ -99,7 +101,7 @@ def read(vmfb: bytes) -> Manifest:
             record = json.loads(archive.read(member))
     except KeyError:
         raise IrkitError(f"the artifact has no {MEMBER}: it is damaged, or irkit did not compile it") from None
-    except (zipfile.BadZipFile, ValueError, OSError, EOFError, RuntimeError, OverflowError):
+    except Exception:  # Damage can send the reader to any of its decompressors, each with errors of its own.
         raise IrkitError("the artifact is damaged or cut short, or is not a .vmfb") from None
     try:
         if record["format"] > FORMAT:
@@ -140,4 +142,4 @@ def _function(entry: dict[str, Any]) -> Function:
         return tuple(Value(tuple(e["shape"]), e["element"], e["stored"], e["name"], e["donated"]) for e in entries)
 
     cost = Cost(*(entry["cost"][field] for field in Cost._fields))
-    return Function(values(entry["arguments"]), values(entry["results"]), cost)
+    return Function(values(entry["arguments"]), values(entry["results"]), cost, tuple(entry.get("unused", ())))
