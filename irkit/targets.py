@@ -95,6 +95,8 @@ _INSTRUCTION_SETS = {
 
 def _cpu_flags(name: str) -> dict[str, str]:
     flags = {"iree-hal-local-target-device-backends": "llvm-cpu", "iree-opt-level": "O2"}
+    # O2 would put several reductions in a dispatch, and keep the rows between them on a stack of 32 KiB.
+    flags["iree-dispatch-creation-enable-aggressive-fusion"] = "false"
     if name == "host":
         return flags | {"iree-llvmcpu-target-cpu": "host"}
     found = next((isa for isa, names in _INSTRUCTION_SETS.items() if re.fullmatch(names, name)), None)
