@@ -22,6 +22,7 @@ _ENVIRONMENT = {
     "IRKIT_CACHE_DIR": os.devnull,
     # XLA's answer is the same without LLVM's optimizations, and comes sooner.
     "XLA_FLAGS": "--xla_backend_optimization_level=0",
+    "IRKIT_VERIFY_EACH": "1",
     "JAX_PLATFORMS": "cpu",
     "OPENBLAS_NUM_THREADS": "1",
 }
