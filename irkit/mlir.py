@@ -216,14 +216,22 @@ def enum(op: ir.Operation | ir.OpView, name: str) -> str:
     return re.findall(r"\w+", str(op.attributes[name]))[-1] if name in op.attributes else ""
 
 
+def attributes_of(op: ir.Operation | ir.OpView) -> dict[str, ir.Attribute]:
+    return {name: op.attributes[name] for name in op.attributes}
+
+
+def is_used(value: ir.Value) -> bool:
+    return any(True for _ in value.uses)
+
+
 def defining_op(value: ir.Value) -> ir.OpView | None:
     """None for an argument of a block."""
-    return value.owner.opview if isinstance(value, ir.OpResult) else None
+    return None if isinstance(owner := value.owner, ir.Block) else owner.opview
 
 
 def producer(value: ir.Value, name: str) -> ir.Operation | None:
     """The op that defines the value, if it has this name."""
-    return value.owner.operation if isinstance(value, ir.OpResult) and value.owner.operation.name == name else None
+    return op.operation if (op := defining_op(value)) is not None and op.operation.name == name else None
 
 
 def terminator(block: ir.Block) -> ir.Operation:

@@ -23,6 +23,7 @@ CONTRACTIONS = stablehlo_ops("convolution dot_general dynamic_conv")
 COMBINING = stablehlo_ops("reduce reduce_window scatter select_and_scatter")
 """Their regions combine scalars."""
 CONTROL = stablehlo_ops("case if while")
+FUNCTIONS = frozenset({"func.call", "func.func", "func.return"})
 CORE = (
     ELEMENTWISE | MOVES | SOURCES | CONTRACTIONS | COMBINING | CONTROL
     | stablehlo_ops("bitcast_convert fft map optimization_barrier return sort") | {"chlo.top_k"}

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from irkit import hlo
-from irkit.compatibility.finders import attributes_of, calls_to
+from irkit.compatibility.finders import calls_to
 from irkit.core import Replacement, Survey, warn
-from irkit.mlir import ir
+from irkit.custom_call import TYPED_FFI
+from irkit.mlir import attributes_of, ir
 
-_TYPED_FFI = 4
 # Functions that JAX calls out for, or that its exports spell as calls because StableHLO has no op for them.
 _MATH = re.compile(r"mhlo\.(a?(cos|sin|tan)h?|erf|topk)|(cpu|cu|hip)_(lgamma|digamma)_ffi")
 _HINTS = re.compile(r"AllocateBuffer|dce_sink|control_dep|Pin|Unpin|fused")
@@ -49,7 +49,7 @@ def gpu_calls(survey: Survey) -> list[ir.Operation]:
 
 def typed_calls(survey: Survey) -> list[ir.Operation]:
     calls = survey.ops("stablehlo.custom_call")
-    return [op for op in calls if "api_version" in op.attributes and op.attributes["api_version"].value == _TYPED_FFI]
+    return [op for op in calls if "api_version" in op.attributes and op.attributes["api_version"].value == TYPED_FFI]
 
 
 def to_ops(op: ir.OpView) -> Replacement:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection
 from typing import TypeAlias
 
 from irkit.core import Survey
+from irkit.hlo.constants import is_dense
+from irkit.hlo.retype import ops_with
 from irkit.lowerings.sharding import IDENTITY_CALLS
 from irkit.mlir import ir, stablehlo
 from irkit.numerics import narrow_types
@@ -23,10 +25,6 @@ _SHAPE_OPERANDS = {
     "dynamic_broadcast_in_dim": 1, "dynamic_conv": 2, "dynamic_gather": 2, "dynamic_iota": 0, "dynamic_pad": 2,
     "dynamic_reshape": 1, "real_dynamic_slice": 1,
 }  # fmt: skip
-
-
-def attributes_of(op: ir.Operation | ir.OpView) -> dict[str, ir.Attribute]:
-    return {name: op.attributes[name] for name in op.attributes}
 
 
 def _ops(survey: Survey, *names: str) -> list[ir.Operation]:
@@ -79,10 +77,8 @@ def with_elements(survey: Survey, elements: Collection[str]) -> list[ir.Operatio
     """The ops with these element types; if some of them keep the type from being widened, only those."""
     if survey.element_types.isdisjoint(elements) and not any(isinstance(t, ir.TupleType) for t in survey.types):
         return []
-    ops = narrow_types.ops_with(survey.all_ops, elements)
-    found = {
-        op for element in elements for op in bound_to_storage(ops, element) or narrow_types.ops_with(ops, [element])
-    }
+    ops = ops_with(survey.all_ops, elements)
+    found = {op for element in elements for op in bound_to_storage(ops, element) or ops_with(ops, [element])}
     return [op for op in ops if op in found]
 
 
@@ -95,7 +91,7 @@ def is_public(op: ir.Operation) -> bool:
 
 def bound_to_storage(ops: list[ir.Operation], element: str) -> list[ir.Operation]:
     """The ops for which it matters how `element` is stored: entry points, and those that see the bytes."""
-    return [op for op in narrow_types.ops_with(ops, [element]) if is_public(op) or not narrow_types.can_widen(op)]
+    return [op for op in ops_with(ops, [element]) if is_public(op) or not narrow_types.can_widen(op)]
 
 
 def chlo(survey: Survey) -> list[ir.Operation]:
@@ -108,12 +104,6 @@ def foreign(survey: Survey) -> list[ir.Operation]:
 
 
 def resources(survey: Survey) -> list[ir.Operation]:
-    def is_dense(op: ir.Operation) -> bool:
-        try:
-            return isinstance(op.attributes["value"], ir.DenseElementsAttr)
-        except TypeError:  # The bindings cannot read dense elements that are complex.
-            return True
-
     return [op for op in _ops(survey, "constant") if not is_dense(op)]
 
 

@@ -62,8 +62,6 @@ def _by_group(lhs: ir.Value, sizes: ir.Value, ragged: int, leading: list[int]) -
             hlo.transpose(bounds, sorted(range(last + 1), key=placed.__getitem__)), shape, sorted(placed)
         )
 
-    position = hlo.iota(shape, ragged + 1)
-    started = hlo.compare("GE", position, spread(stablehlo.subtract(ends, sizes)))
-    inside = stablehlo.and_(started, hlo.compare("LT", position, spread(ends)))
-    copies = hlo.broadcast(lhs, shape, range(1, len(shape)))
-    return stablehlo.select(inside, copies, hlo.full_like(copies, 0))
+    position = hlo.Array(hlo.iota(shape, ragged + 1))
+    inside = (position >= spread(hlo.Array(ends) - sizes)) & (position < spread(ends))
+    return hlo.where(inside, hlo.broadcast(lhs, shape, range(1, len(shape))), 0)

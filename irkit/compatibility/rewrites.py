@@ -11,11 +11,14 @@ import numpy as np
 from irkit import dtypes, hlo, mlir
 from irkit.compatibility import finders
 from irkit.compatibility.consumers import Consumer
+from irkit.compatibility.ragged_dot import expand_ragged_dot
 from irkit.core import Replacement, Survey, inline_block, replace, rewrite_each, warn
 from irkit.errors import IrkitError
 from irkit.lowerings import sharding
 from irkit.mlir import ir, stablehlo
 from irkit.numerics import narrow_types
+from irkit.numerics.integers import multiply_high
+from irkit.numerics.narrow_formats import round_to
 
 _FRONTEND_ATTRIBUTES = "mhlo.frontend_attributes"
 
@@ -128,7 +131,7 @@ def split_collectives(module: ir.Module, ops: list[ir.Operation], consumer: Cons
     def split(op: ir.OpView) -> Replacement:
         results: list[ir.Value] = []
         for operand, result in zip(op.operands, op.results, strict=True):
-            attributes = finders.attributes_of(op)
+            attributes = mlir.attributes_of(op)
             if results and "channel_handle" in attributes and channel(op).handle > 0:
                 attributes["channel_handle"] = stablehlo.ChannelHandle.get(next(unused), channel(op).channel_type)
             single = ir.Operation.create(
@@ -158,28 +161,12 @@ def move_pairs(op: ir.OpView) -> Replacement:
 
 def mulhi_by_halves(op: ir.OpView) -> Replacement:
     """Long multiplication of half words. Upstream's expansion needs a wider type, which an old IREE narrows again."""
-    element = hlo.dtype(op.result)
-    lhs, rhs = (hlo.bitcast(operand, f"ui{element.bits}") for operand in op.operands)
-    half, mask = hlo.full_like(lhs, element.bits // 2), hlo.full_like(lhs, 2 ** (element.bits // 2) - 1)
-
-    def high(value: ir.Value) -> ir.Value:
-        return stablehlo.shift_right_logical(value, half)
-
-    def low(value: ir.Value) -> ir.Value:
-        return stablehlo.and_(value, mask)
-
-    add, multiply = stablehlo.add, stablehlo.multiply
-    middle = add(multiply(high(lhs), low(rhs)), high(multiply(low(lhs), low(rhs))))
-    carried = add(multiply(low(lhs), high(rhs)), low(middle))
-    result = hlo.bitcast(add(multiply(high(lhs), high(rhs)), add(high(middle), high(carried))), element.mlir)
-    if element.kind == "signed":
-        for a, b in itertools.permutations(op.operands):
-            result = stablehlo.select(hlo.compare("LT", a, 0), stablehlo.subtract(result, b), result)
-    return result
+    lhs, rhs = map(hlo.Array, op.operands)
+    result = multiply_high(*(x.bitcast(f"ui{x.dtype.bits}") for x in (lhs, rhs))).bitcast(lhs.dtype.mlir)
+    return result - hlo.where(lhs < 0, rhs, 0) - hlo.where(rhs < 0, lhs, 0) if lhs.dtype.kind == "signed" else result
 
 
 def expand_chlo(module: ir.Module, ops: list[ir.Operation], consumer: Consumer) -> None:
-    from irkit.compatibility.ragged_dot import expand_ragged_dot
 
     rewrite_each([op for op in ops if op.name == "chlo.ragged_dot"], expand_ragged_dot)
     mlir.run_passes(module, "func.func(chlo-legalize-to-stablehlo)")
@@ -209,7 +196,7 @@ def plain_dot(op: ir.OpView) -> Replacement:
     """Rounds the operands as the algorithm does, and accumulates in its type or a wider one."""
     algorithm = stablehlo.DotAlgorithm(op.attributes["algorithm"])
     warn(op, "loses its algorithm: the operands are rounded as it says, but the consumer chooses how to accumulate")
-    attributes = finders.attributes_of(op)
+    attributes = mlir.attributes_of(op)
     del attributes["algorithm"]
     attributes["precision_config"] = ir.ArrayAttr.get([stablehlo.PrecisionAttr.get("HIGHEST")] * 2)
     element = op.result.type.element_type
@@ -221,7 +208,7 @@ def plain_dot(op: ir.OpView) -> Replacement:
         if components > 1:  # Several narrow parts stand for the whole value.
             return hlo.convert(value, wide)
         if precision in narrow_types.FLOATS:
-            return hlo.convert(narrow_types.round_to(value, precision), wide)
+            return round_to(hlo.Array(value), precision).to(wide)
         if bits := {"bf16": (8, 7), "tf32": (8, 10)}.get(precision):
             return hlo.convert(stablehlo.reduce_precision(hlo.convert(value, "f32"), *bits), wide)
         if precision == "f16":

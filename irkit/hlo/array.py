@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from irkit import dtypes, hlo
-from irkit.mlir import ir
+from irkit import dtypes
+from irkit.hlo import ops, types
+from irkit.mlir import ir, stablehlo
 
-Operand: TypeAlias = "Array | float"
+if TYPE_CHECKING:
+
+    class _Value:
+        def __init__(self, value: ir.Value) -> None: ...
+        def __getattr__(self, name: str) -> Any: ...
+else:
+    _Value = ir.Value
+
+Operand: TypeAlias = "ir.Value | complex"
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Array, Operand], Array]:
@@ -25,32 +34,33 @@ def _comparison(direction: str) -> Callable[[Array, Operand], Array]:
     return operator
 
 
-class Array:
-    """A tensor value. A Python number beside it stands for a tensor of the same type; `>>` is the logical shift."""
+class Array(_Value):
+    """A tensor. A Python number or a 0-d tensor beside it is broadcast to its shape.
 
-    def __init__(self, value: ir.Value) -> None:
-        self.value = value
+    `>>` is the logical shift. `==` still tells whether two are the same value; `eq` and `ne` compare elements.
+    """
 
     @property
     def dtype(self) -> dtypes.DType:
-        return hlo.dtype(self.value)
+        return types.dtype(self)
 
     def like(self, other: Operand) -> Array:
-        if isinstance(other, Array):
-            return other
+        """The operand as a tensor of this shape."""
+        if isinstance(other, ir.Value):
+            return Array(other if other.type.rank >= self.type.rank else ops.broadcast(other, ops.dimensions(self)))
         if self.dtype.kind in ("signed", "unsigned"):
             # A bit pattern may be written as either a signed or an unsigned number.
             offset = 1 << (self.dtype.bits - 1) if self.dtype.kind == "signed" else 0
-            other = (int(other) + offset) % (1 << self.dtype.bits) - offset
-        return Array(hlo.full_like(self.value, other))
+            other = (int(other.real) + offset) % (1 << self.dtype.bits) - offset
+        return Array(ops.full_like(self, other))
 
     def apply(self, name: str, *others: Operand) -> Array:
         """Any elementwise op of StableHLO whose result has the type of its operands."""
-        operands = [self.value, *(self.like(other).value for other in others)]
-        return Array(ir.Operation.create(f"stablehlo.{name}", [self.value.type], operands).result)
+        operands = _alike(self, *others)
+        return Array(ir.Operation.create(f"stablehlo.{name}", [operands[0].type], operands).result)
 
     def compare(self, direction: str, other: Operand) -> Array:
-        return Array(hlo.compare(direction, self.value, self.like(other).value))
+        return Array(ops.compare(direction, *_alike(self, other)))
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
@@ -60,7 +70,7 @@ class Array:
     __lshift__, __rshift__ = _binary("shift_left"), _binary("shift_right_logical")
     __lt__, __le__, __gt__, __ge__ = _comparison("LT"), _comparison("LE"), _comparison("GT"), _comparison("GE")
     eq, ne = _comparison("EQ"), _comparison("NE")
-    shift_signed = _binary("shift_right_arithmetic")
+    maximum, minimum, shift_signed = _binary("maximum"), _binary("minimum"), _binary("shift_right_arithmetic")
 
     def __neg__(self) -> Array:
         return self.apply("negate")
@@ -72,13 +82,45 @@ class Array:
         return self.apply("abs")
 
     def __bool__(self) -> bool:
-        raise TypeError("a tensor has no truth value while it is being built; use where()")
+        if types.element(self) == "i1":
+            raise TypeError("a predicate is not known while it is being built; use where()")
+        return True
 
-    def to(self, element: hlo.Element) -> Array:
-        return Array(hlo.convert(self.value, element))
+    @property
+    def real(self) -> Array:
+        return Array(stablehlo.real(self))
 
-    def bitcast(self, element: hlo.Element) -> Array:
-        return Array(hlo.bitcast(self.value, element))
+    @property
+    def imag(self) -> Array:
+        return Array(stablehlo.imag(self))
+
+    def conj(self) -> Array:
+        return Array(stablehlo.complex(self.real, -self.imag)) if self.dtype.kind == "complex" else self
+
+    @property
+    def mT(self) -> Array:
+        """With the last two axes swapped."""
+        rank = self.type.rank
+        return Array(ops.transpose(self, [*range(rank - 2), rank - 1, rank - 2]))
+
+    def __matmul__(self, other: ir.Value) -> Array:
+        batch = self.type.rank - 2
+        return self.contract([batch + 1], other, [batch], batch)
+
+    def contract(self, axes: Sequence[int], other: ir.Value, other_axes: Sequence[int], batch: int = 0) -> Array:
+        """A `dot_general` at the highest precision. The first `batch` axes of both operands are batch axes."""
+        numbers = stablehlo.DotDimensionNumbers.get([*range(batch)], [*range(batch)], [*axes], [*other_axes])
+        shape = [n for axis, n in enumerate(self.type.shape) if axis not in axes]
+        shape += [n for axis, n in enumerate(other.type.shape) if axis >= batch and axis not in other_axes]
+        exact = ir.ArrayAttr.get([stablehlo.PrecisionAttr.get("HIGHEST")] * 2)
+        result = types.tensor_type(shape, self.type.element_type)
+        return Array(stablehlo.dot_general(result, self, other, numbers, precision_config=exact))
+
+    def to(self, element: types.Element) -> Array:
+        return Array(ops.convert(self, element))
+
+    def bitcast(self, element: types.Element) -> Array:
+        return Array(ops.bitcast(self, element))
 
     def bits(self) -> Array:
         """The bits as a signed integer."""
@@ -107,18 +149,12 @@ class Array:
         return (self ^ sign) < (other ^ sign)
 
 
-def where(condition: Array, if_true: Operand, if_false: Operand) -> Array:
-    """At least one of the alternatives is an `Array`."""
-    model = if_true if isinstance(if_true, Array) else if_false
-    assert isinstance(model, Array)
-    operands = [condition.value, model.like(if_true).value, model.like(if_false).value]
-    return Array(ir.Operation.create("stablehlo.select", [model.value.type], operands).result)
+def _alike(*operands: Operand) -> list[Array]:
+    model = Array(max((x for x in operands if isinstance(x, ir.Value)), key=lambda x: x.type.rank))
+    return [model.like(x) for x in operands]
 
 
-def multiply_high(a: Array, b: Array) -> Array:
-    """The upper word of the product of two unsigned words, with no wider type."""
-    half = a.dtype.bits // 2
-    mask = (1 << half) - 1
-    a0, a1, b0, b1 = a & mask, a >> half, b & mask, b >> half
-    middle = a1 * b0 + ((a0 * b0) >> half)
-    return a1 * b1 + (middle >> half) + ((a0 * b1 + (middle & mask)) >> half)
+def where(condition: ir.Value, if_true: Operand, if_false: Operand) -> Array:
+    """At least one of the alternatives is a tensor."""
+    x, y = _alike(if_true, if_false)
+    return Array(ir.Operation.create("stablehlo.select", [x.type], [x.like(condition), x, y]).result)

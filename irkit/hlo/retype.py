@@ -1,23 +1,25 @@
-"""Changes element types in place, and reads constants of any type."""
+"""Changes element types in place."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-import numpy as np
-
-from irkit import dtypes
-from irkit.mlir import ir
+from irkit.mlir import attributes_of, ir
 
 
-def elements_in(type_: ir.Type) -> set[str]:
+def elements_of(type_: ir.Type) -> set[str]:
+    """The element types in a tensor, tuple or function type."""
     if isinstance(type_, ir.TupleType):
-        return {name for i in range(type_.num_types) for name in elements_in(type_.get_type(i))}
+        return {e for i in range(type_.num_types) for e in elements_of(type_.get_type(i))}
+    if isinstance(type_, ir.FunctionType):
+        return {e for each in (*type_.inputs, *type_.results) for e in elements_of(each)}
     return {str(type_.element_type)} if isinstance(type_, ir.RankedTensorType) else set()
 
 
 def retyped(type_: ir.Type, elements: Mapping[str, str]) -> ir.Type:
+    if isinstance(type_, ir.FunctionType):
+        return ir.FunctionType.get(*([retyped(t, elements) for t in side] for side in (type_.inputs, type_.results)))
     if isinstance(type_, ir.TupleType):
         return ir.TupleType.get_tuple([retyped(type_.get_type(i), elements) for i in range(type_.num_types)])
     if isinstance(type_, ir.RankedTensorType) and (new := elements.get(str(type_.element_type))):
@@ -31,49 +33,43 @@ def blocks(op: ir.Operation) -> Iterator[ir.Block]:
 
 def rebuilt(op: ir.Operation | ir.OpView, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> ir.Operation:
     """An op of the same kind and attributes on other operands. It takes over the regions."""
-    attributes = {name: op.attributes[name] for name in op.attributes}
-    new = ir.Operation.create(op.operation.name, list(results), list(operands), attributes, regions=len(op.regions))
+    name, attributes = op.operation.name, attributes_of(op)
+    new = ir.Operation.create(name, list(results), list(operands), attributes, regions=len(op.regions))
     for old_region, region in zip(op.regions, new.regions, strict=True):
         for block in list(old_region.blocks):
             block.append_to(region)
     return new.operation
 
 
+def defined_by(op: ir.Operation) -> list[ir.Value]:
+    return [*op.results, *(argument for block in blocks(op) for argument in block.arguments)]
+
+
 def retype(op: ir.Operation, elements: Mapping[str, str]) -> None:
     """Changes the types of the values that the op defines, and of a function's signature."""
-    for value in (*op.results, *(argument for block in blocks(op) for argument in block.arguments)):
+    for value in defined_by(op):
         value.set_type(retyped(value.type, elements))
     if op.name == "func.func":
-        old = op.attributes["function_type"].value
-        inputs, results = ([retyped(t, elements) for t in types] for types in (old.inputs, old.results))
-        op.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, results))
+        op.attributes["function_type"] = ir.TypeAttr.get(retyped(op.attributes["function_type"].value, elements))
 
 
-def read_constant(op: ir.Operation | ir.OpView) -> np.ndarray | None:
-    """What a constant holds, with no axes if it is a splat; None if it is a resource.
+def ops_with(ops: Iterable[ir.Operation], elements: Collection[str]) -> list[ir.Operation]:
+    """The ops that take, give or declare one of these element types."""
+    has_one = functools.cache(lambda type_: not elements_of(type_).isdisjoint(elements))
 
-    The bindings cannot view complex or narrow elements, so this reads the printed form, which is exact.
-    """
-    result = op.results[0].type
-    element = dtypes.BY_MLIR[str(result.element_type)]
-    if 0 in result.shape:
-        return np.zeros(result.shape, element.numpy)
-    _, found, text = op.operation.get_asm(use_local_scope=True, assume_verified=True).partition(" dense<")
-    if not found:
-        return None
-    text = text.partition(">")[0]
-    if text.startswith('"0x'):
-        flat = np.frombuffer(bytes.fromhex(text[3:-1]), element.numpy)
-    elif element.kind in ("float", "complex"):
-        part = np.dtype(f"f{element.bits // 16}") if element.kind == "complex" else element.numpy
-        words = re.findall(r"[-+.\w]+", text)
-        numbers = [np.array(int(w, 16), f"u{part.itemsize}").view(part) if "x" in w else float(w) for w in words]
-        flat = np.array([np.asarray(n).astype(part) for n in numbers], part).view(element.numpy)
-    else:
-        flat = np.array([int(word) for word in re.findall(r"-?\d+", text)], element.numpy)
-    return flat.reshape(() if flat.size == 1 else result.shape)
+    def types(op: ir.Operation) -> list[ir.Type]:
+        if op.name == "func.func":
+            return [op.attributes["function_type"].value]
+        return [value.type for value in (*op.operands, *defined_by(op))]
+
+    return [op for op in ops if any(map(has_one, types(op)))]
 
 
-def splat_shape(values: np.ndarray, like: ir.Value) -> list[int] | None:
-    """The `shape` with which `hlo.dense` writes what `read_constant` gave."""
-    return None if values.ndim else like.type.shape
+def interpose(value: ir.Value, change: Callable[[ir.Value], ir.Value]) -> None:
+    """Gives `change(value)`, built right after the value, to all its users."""
+    if uses := [(use.owner, use.operand_number) for use in value.uses]:
+        is_result = isinstance(value, ir.OpResult)
+        with ir.InsertionPoint.after(value.owner) if is_result else ir.InsertionPoint.at_block_begin(value.owner):
+            changed = change(value)
+        for user, position in uses:
+            user.operands[position] = changed

@@ -3,35 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import operator
 from collections.abc import Iterable
-from typing import NamedTuple, overload
+from typing import overload
 
-import numpy as np
-
-from irkit.dtypes import DType
-from irkit.iree_ops.scalars import Index, Operand, Scalar, emit, make_complex, real_dtype, select, unify
-
-
-class FloatInfo(NamedTuple):
-    eps: float
-    """The distance from 1 to the next number."""
-    tiny: float
-    """The smallest normal number. Most targets flush anything smaller to zero."""
-    max: float
-
-
-def finfo(dtype: DType) -> FloatInfo:
-    real = real_dtype(dtype).numpy
-    info = (np if real.kind == "f" and real.itemsize > 1 else importlib.import_module("ml_dtypes")).finfo(real)
-    return FloatInfo(float(info.eps), float(info.tiny), float(info.max))
-
-
-def math(name: str, *operands: Operand) -> Scalar:
-    """An op of the math dialect, such as `floor`. Not every target has every one for f64."""
-    unified = unify(*operands)
-    return Scalar(emit(f"math.{name}", unified[0].value.type, *(x.value for x in unified)), unified[0].dtype)
+from irkit.iree_ops.scalars import Index, Operand, Scalar, emit, finfo, make_complex, math, select, unify
 
 
 def multiply_add(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
@@ -72,14 +48,6 @@ def abs1(x: Scalar) -> Scalar:
 def abs2(x: Scalar) -> Scalar:
     """The square of the magnitude."""
     return x.real * x.real + x.imag * x.imag if x.is_complex else x * x
-
-
-def hypot(x: Operand, y: Operand) -> Scalar:
-    """The root of x² + y², with no overflow or underflow on the way."""
-    p, q = map(abs, unify(x, y))
-    large, small = select(p < q, q, p), select(p < q, p, q)
-    ratio = small / large
-    return select((small == 0) | (large > finfo(p.dtype).max), p + q, large * sqrt(1 + ratio * ratio))
 
 
 @overload

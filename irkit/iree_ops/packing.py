@@ -26,7 +26,7 @@ def _flow(name: str, result: ir.Type, *segments: list[ir.Value]) -> ir.Value:
 
 def unpack(stored: ir.Value, word: int) -> ir.Value:
     """The bits of each element, as an `i32`. Memory is read `word` bits at a time."""
-    shape, width = tensors.extents(stored), _width(stored.type.element_type)
+    shape, width = tensors.dims(stored), _width(stored.type.element_type)
     if 0 in stored.type.shape:
         return tensors.empty(shape, hlo.element_type("i32"))
     if width >= word:
@@ -51,7 +51,7 @@ def unpack(stored: ir.Value, word: int) -> ir.Value:
 
 def pack(bits: ir.Value, element: ir.Type, word: int) -> ir.Value:
     """The inverse of `unpack`. The bits above the element's are zero."""
-    shape, width = tensors.extents(bits), _width(element)
+    shape, width = tensors.dims(bits), _width(element)
     if 0 in bits.type.shape:
         return hlo.bitcast(tensors.empty(shape, *tensors.plane_types(element)), element)
     if width >= word:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -196,8 +197,6 @@ class Scalar:
         return self ^ -1
 
     def __abs__(self) -> Scalar:
-        from irkit.iree_ops.functions import hypot, math
-
         if self.is_complex:
             return hypot(self.real, self.imag)
         return math("absf", self) if self.dtype.kind == "float" else select(self < 0, -self, self)
@@ -303,6 +302,34 @@ def select(condition: Scalar | bool, if_true: Operand, if_false: Operand) -> Sca
     x, y = unify(if_true, if_false, lanes=condition.lanes)
     pairs = zip(x.parts, y.parts, strict=True)
     return Scalar([emit("arith.select", p.type, condition.value, p, q) for p, q in pairs], x.dtype)
+
+
+class FloatInfo(NamedTuple):
+    eps: float
+    """The distance from 1 to the next number."""
+    tiny: float
+    """The smallest normal number. Most targets flush anything smaller to zero."""
+    max: float
+
+
+def finfo(dtype: DType) -> FloatInfo:
+    real = real_dtype(dtype).numpy
+    info = (np if real.kind == "f" and real.itemsize > 1 else importlib.import_module("ml_dtypes")).finfo(real)
+    return FloatInfo(float(info.eps), float(info.tiny), float(info.max))
+
+
+def math(name: str, *operands: Operand) -> Scalar:
+    """An op of the math dialect, such as `floor`. Not every target has every one for f64."""
+    unified = unify(*operands)
+    return Scalar(emit(f"math.{name}", unified[0].value.type, *(x.value for x in unified)), unified[0].dtype)
+
+
+def hypot(x: Operand, y: Operand) -> Scalar:
+    """The root of x² + y², with no overflow or underflow on the way."""
+    p, q = map(abs, unify(x, y))
+    large, small = select(p < q, q, p), select(p < q, p, q)
+    ratio = small / large
+    return select((small == 0) | (large > finfo(p.dtype).max), p + q, large * math("sqrt", 1 + ratio * ratio))
 
 
 def _is_complex(operand: Operand) -> bool:

@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from irkit import hlo
 from irkit.iree_ops.functions import maximum, minimum
-from irkit.iree_ops.scalars import INDEX, Index, Scalar, const
+from irkit.iree_ops.scalars import INDEX, Index, Scalar, const, emit
 from irkit.mlir import ir, stablehlo
+
+Extent: TypeAlias = "Index | ir.Value"
+"""A size that the host knows: an int, a value from `dim` or arithmetic on those, or a `tensor<i32>`."""
 
 
 def plane_types(element: ir.Type) -> list[ir.Type]:
@@ -39,33 +43,30 @@ def from_planes(parts: Sequence[ir.Value], types: Sequence[ir.RankedTensorType])
     """The inverse of `planes`. The types may fix other sizes than the parts do."""
     remaining, values = iter(parts), []
     for wanted in types:
-        own = [cast(part, wanted.shape) for part in itertools.islice(remaining, len(plane_types(wanted.element_type)))]
+        own = [hlo.cast(next(remaining), hlo.tensor_type(wanted.shape, e)) for e in plane_types(wanted.element_type)]
         values.append(stablehlo.complex(*own) if len(own) == 2 else hlo.bitcast(own[0], wanted.element_type))
     return values
 
 
-def cast(value: ir.Value, shape: Sequence[int]) -> ir.Value:
-    """Changes which sizes the type fixes."""
-    if value.type.shape == list(shape):
-        return value
-    source = signless(value)
-    wanted = ir.RankedTensorType.get(shape, source.type.element_type)
-    return hlo.bitcast(ir.Operation.create("tensor.cast", [wanted], [source]).result, value.type.element_type)
+def dim(tensor: ir.Value, axis: int) -> Index:
+    """A size of a tensor. Take it, and compute the shapes of outputs, before a kernel; use it there or inside."""
+    axis %= tensor.type.rank
+    if not tensor.type.is_dynamic_dim(axis):
+        return tensor.type.shape[axis]
+    return Scalar(emit("tensor.dim", ir.IndexType.get(), signless(tensor), index_value(axis)))
 
 
-def extents(value: ir.Value) -> list[Index]:
-    def dim(axis: int) -> Scalar:
-        operands = [signless(value), index_value(axis)]
-        return Scalar(ir.Operation.create("tensor.dim", [ir.IndexType.get()], operands).result)
-
-    return [dim(axis) if value.type.is_dynamic_dim(axis) else n for axis, n in enumerate(value.type.shape)]
+def dims(tensor: ir.Value) -> list[Index]:
+    return [dim(tensor, axis) for axis in range(tensor.type.rank)]
 
 
-def extent(size: hlo.Size) -> Index:
-    """A size that StableHLO holds in a tensor, as the host sees it."""
-    if isinstance(size, int):
-        return size
-    return element(size).astype(INDEX)
+def extent(size: Extent) -> Index:
+    """A size as the host computes with it."""
+    if isinstance(size, ir.Value):
+        return element(size).astype(INDEX)
+    if isinstance(size, Scalar) and not size.on_host:
+        raise TypeError("the size of a buffer or a grid must be computed before the kernel")
+    return size if isinstance(size, Scalar) else int(size)
 
 
 def element(tensor: ir.Value, position: Sequence[Index] = ()) -> Scalar:
@@ -92,7 +93,7 @@ def clamped(start: Scalar, last: Index) -> Index:
     return minimum(start.astype(INDEX), last)
 
 
-def start(index: hlo.Size, last: Index) -> Index:
+def start(index: int | ir.Value, last: Index) -> Index:
     """A start index that StableHLO holds in a tensor, moved into `0..last`."""
     known = index if isinstance(index, int) else hlo.constant_value(index)
     if known is None:
@@ -102,14 +103,14 @@ def start(index: hlo.Size, last: Index) -> Index:
 
 def opaque(value: ir.Value) -> ir.Value:
     """The same plane, of which IREE knows nothing but its shape."""
-    sizes = dynamic(extents(value))
+    sizes = dynamic(dims(value))
     hidden = ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
     return ir.Operation.create("flow.tensor.tie_shape", [value.type], [hidden, *sizes]).result if sizes else hidden
 
 
 def materialized(value: ir.Value) -> ir.Value:
     """The same plane, which IREE writes to memory and does not compute inside the ops that use it."""
-    return ir.Operation.create("flow.tensor.clone", [value.type], [value, *dynamic(extents(value))]).result
+    return ir.Operation.create("flow.tensor.clone", [value.type], [value, *dynamic(dims(value))]).result
 
 
 def fixed_by(wanted: ir.RankedTensorType, shape: Sequence[Index]) -> list[Index]:
@@ -117,8 +118,8 @@ def fixed_by(wanted: ir.RankedTensorType, shape: Sequence[Index]) -> list[Index]
     return [n if wanted.is_dynamic_dim(axis) else wanted.shape[axis] for axis, n in enumerate(shape)]
 
 
-def tensor_type(shape: Sequence[Index], element: ir.Type) -> ir.RankedTensorType:
-    return ir.RankedTensorType.get(_static(shape), element)
+def tensor_type(shape: Sequence[Index], element: hlo.Element) -> ir.RankedTensorType:
+    return hlo.tensor_type(_static(shape), element)
 
 
 def _static(shape: Sequence[Index]) -> list[int]:
@@ -143,14 +144,14 @@ def from_elements(scalars: Sequence[ir.Value], shape: Sequence[int]) -> ir.Value
     return ir.Operation.create("tensor.from_elements", [result], list(scalars)).result
 
 
-def empty(shape: Sequence[Index], element: ir.Type) -> ir.Value:
+def empty(shape: Sequence[Index], element: hlo.Element) -> ir.Value:
     return ir.Operation.create("tensor.empty", [tensor_type(shape, element)], dynamic(shape)).result
 
 
 def reshape(value: ir.Value, shape: Sequence[Index]) -> ir.Value:
     """Takes any element type."""
     source = signless(value)
-    result, sizes = tensor_type(shape, source.type.element_type), dynamic(extents(source))
+    result, sizes = tensor_type(shape, source.type.element_type), dynamic(dims(source))
     counts = segments(1, len(sizes), len(dynamic(shape)))
     op = ir.Operation.create("flow.tensor.reshape", [result], [source, *sizes, *dynamic(shape)], counts)
     return hlo.bitcast(op.result, value.type.element_type)
@@ -171,7 +172,7 @@ def extract_slice(value: ir.Value, offsets: Sequence[Index], sizes: Sequence[Ind
 def insert_slice(part: ir.Value, whole: ir.Value, offsets: Sequence[Index], strides: Sequence[Index] = ()) -> ir.Value:
     strides = strides or [1] * len(offsets)
     return _slice_op(
-        "tensor.insert_slice", whole.type, [part, whole], offsets=offsets, sizes=extents(part), strides=strides
+        "tensor.insert_slice", whole.type, [part, whole], offsets=offsets, sizes=dims(part), strides=strides
     )
 
 
@@ -212,12 +213,12 @@ def generate(
     shape: Sequence[Index], elements: Sequence[ir.Type], body: Callable[[list[Index]], Sequence[ir.Value]]
 ) -> list[ir.Value]:
     """Tensors whose elements at each position are `body(position)`, computed in parallel."""
+    outputs = [empty(shape, element) for element in elements]
+    return structured([], outputs, lambda *_: body([loop_index(axis) for axis in range(len(shape))]))
 
-    def at(axis: int) -> Index:
-        dim = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), axis)
-        return Scalar(ir.Operation.create("linalg.index", [ir.IndexType.get()], attributes={"dim": dim}).result)
 
-    return structured([], [empty(shape, e) for e in elements], lambda *_: body([at(a) for a in range(len(shape))]))
+def loop_index(axis: int) -> Scalar:
+    return Scalar(emit("linalg.index", ir.IndexType.get(), dim=ir.IntegerAttr.get(hlo.element_type("i64"), axis)))
 
 
 def fill(shape: Sequence[Index], scalar: ir.Value) -> ir.Value:

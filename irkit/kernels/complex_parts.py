@@ -13,8 +13,8 @@ from irkit.mlir import ir
 __all__ = ["join", "take_apart"]
 
 _CHUNK = 1 << 15
-_MOST_STEPS = 400
-_MOST_INPUTS = 16
+MAX_STEPS = 400
+MAX_INPUTS = 16
 
 
 def _share(k: Kernel, length: Index, view: View) -> Iterator[Any]:
@@ -41,7 +41,7 @@ def join(op: ir.Operation) -> ir.Value:
     steps = _feeding(op)
     made = {step.result for step in steps}
     given = list(dict.fromkeys(value for step in steps for value in step.operands if value not in made))
-    if sum(not mlir.producer(value, "stablehlo.constant") for value in given) > _MOST_INPUTS:
+    if sum(not mlir.producer(value, "stablehlo.constant") for value in given) > MAX_INPUTS:
         steps, given = [op], list(dict.fromkeys(op.operands))
     shape = dims(part.operands[0] if (part := _part(given[0])) else given[0])
     length = product(shape)
@@ -69,7 +69,7 @@ def _feeding(root: ir.Operation) -> list[ir.Operation]:
             if value not in other_uses:
                 other_uses[value] = sum(1 for _ in value.uses)
             other_uses[value] -= 1
-            if not other_uses[value] and len(steps) < _MOST_STEPS and _is_elementwise(value, root):
+            if not other_uses[value] and len(steps) < MAX_STEPS and _is_elementwise(value, root):
                 steps.append(value.owner.operation)
     return steps[::-1]
 
@@ -88,7 +88,7 @@ def _part(value: ir.Value) -> ir.Operation | None:
 
 def _reader(k: Kernel, value: ir.Value, length: Index) -> Callable[[Any], Scalar]:
     """What gives the value's elements, without its own tensor where that can be spared."""
-    if (constant := mlir.producer(value, "stablehlo.constant")) and (number := elementwise.splat(constant)) is not None:
+    if (number := hlo.splat(value)) is not None:
         return lambda _: const(number, hlo.dtype(value))
     spread = mlir.producer(value, "stablehlo.broadcast_in_dim")
     if spread and not spread.operands[0].type.rank:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from irkit import hlo, mlir
 from irkit.core import refuse
@@ -210,7 +209,7 @@ class Evaluation:
             raise refuse(op, "cannot be evaluated on one element, as it must be in a comparator or a combiner")
         if op.name == "stablehlo.constant":
             dtype = hlo.dtype(op.result)
-            return [const(splat(op), widened(dtype) if self._widen else dtype)]
+            return [const(hlo.splat(op.result), widened(dtype) if self._widen else dtype)]
         operands = [self[value] for value in op.operands]
         if (inner := _inner_region(op)) is not None:
             return evaluate(inner, operands, widen=self._widen)
@@ -227,7 +226,7 @@ def _is_scalar_op(op: ir.Operation) -> bool:
     if any(n != 1 for value in (*op.operands, *op.results) for n in getattr(value.type, "shape", [0])):
         return False
     if op.name == "stablehlo.constant":
-        return splat(op) is not None
+        return hlo.splat(op.result) is not None
     if (inner := _inner_region(op)) is not None:
         return bool(len(inner.blocks))
     return op.name.removeprefix("stablehlo.") in _MOVES or supports(op)
@@ -248,15 +247,6 @@ def count_ops(region: ir.Region) -> int | None:
             return None
         total += count * (op.name != "stablehlo.constant")
     return total
-
-
-def splat(op: ir.Operation) -> Any:
-    """The number that fills a constant; None if it holds several."""
-    attribute = op.attributes["value"]
-    if not isinstance(attribute, ir.DenseElementsAttr) or not attribute.is_splat:
-        return None
-    value = attribute.get_splat_value()
-    return complex(*(part.value for part in value)) if isinstance(value, ir.ArrayAttr) else value.value
 
 
 def widened(dtype: DType) -> DType:

@@ -59,7 +59,7 @@ def fft(kind: str, operand: Tensors, lengths: Sequence[int], *, split: bool) -> 
 
 
 @dataclass(frozen=True)
-class _Array:
+class _Numbers:
     """Complex numbers in one view, or in a view for each part."""
 
     views: Sequence[View]
@@ -72,8 +72,8 @@ class _Array:
         for view, part in zip(self.views, [value.real, value.imag] if len(self.views) == 2 else [value], strict=True):
             view[index] = part
 
-    def sub(self, *index: Any) -> _Array:
-        return _Array([view[index] for view in self.views])
+    def sub(self, *index: Any) -> _Numbers:
+        return _Numbers([view[index] for view in self.views])
 
 
 def _roots(exponents: Any, n: int) -> np.ndarray:
@@ -147,13 +147,13 @@ class _Transform:
         self.lanes = capabilities().lanes(real)
         # The spare elements also keep planes whose length is a power of two out of each other's cache sets.
         planes = k.scratch([4, (self.length * columns // 16 + 3) * 16], real)
-        self.data, self._spare = _Array([planes[0], planes[1]]), _Array([planes[2], planes[3]])
+        self.data, self._spare = _Numbers([planes[0], planes[1]]), _Numbers([planes[2], planes[3]])
 
-    def table(self, values: np.ndarray) -> _Array:
+    def table(self, values: np.ndarray) -> _Numbers:
         with self._host:
             constant = hlo.constant([values.real, values.imag], self.real.mlir)
         view = self.k.input(constant, whole=True)
-        return _Array([view[0], view[1]])
+        return _Numbers([view[0], view[1]])
 
     def spans(self, count: int, most: int | None = None) -> Iterator[tuple[Scalar, int]]:
         """Covers `range(count)` with vectors: each one's start, and their length. The last two may overlap."""
@@ -198,7 +198,7 @@ class _Transform:
                 for j, x in enumerate(butterfly(step * stride + offset, width, step)):
                     target[at((step * radix + j) * stride + offset, width)] = x
 
-    def _multiply(self, table: _Array, count: int, finish: Callable[[Scalar], Scalar]) -> None:
+    def _multiply(self, table: _Numbers, count: int, finish: Callable[[Scalar], Scalar]) -> None:
         """Puts `finish(data[j] * table[j])` in the spare array."""
         if self.columns == 1:
             for j, width in self.spans(count):
@@ -251,9 +251,9 @@ def _along(axis: int, kind: str, operand: Tensors, n: int, *, split: bool) -> li
 
     host = ir.InsertionPoint.current
     with Kernel(kind.lower(), grid=[workers]) as k:
-        source = _Array([k.input(x, whole=True).reshape(outer, shape[axis] * inner) for x in operand])
+        source = _Numbers([k.input(x, whole=True).reshape(outer, shape[axis] * inner) for x in operand])
         outputs = [k.output(result_shape, element, whole=True) for element in elements]
-        target = _Array([view.reshape(outer, result_shape[axis] * inner) for view in outputs])
+        target = _Numbers([view.reshape(outer, result_shape[axis] * inner) for view in outputs])
         transform = _Transform(k, host, n // 2 if "R" in kind and n % 2 == 0 else n, columns, real)
         for item in k.range(k.ids[0] * share, minimum(k.ids[0] * share + share, items)):
             row, tile = item // tiles, item % tiles
@@ -264,7 +264,7 @@ def _along(axis: int, kind: str, operand: Tensors, n: int, *, split: bool) -> li
     return [view.tensor for view in outputs]
 
 
-def _complex(t: _Transform, source: _Array, target: _Array, inner: int, first: Index, *, inverse: bool) -> None:
+def _complex(t: _Transform, source: _Numbers, target: _Numbers, inner: int, first: Index, *, inverse: bool) -> None:
     def positions() -> Iterator[tuple[Index | Lanes, Index | Lanes]]:
         """Matching indices in the tensors and in working memory."""
         if inner == 1:
@@ -283,7 +283,7 @@ def _complex(t: _Transform, source: _Array, target: _Array, inner: int, first: I
         target[outside] = t.data[inside].conj() * (1 / t.n) if inverse else t.data[inside]
 
 
-def _untangled(t: _Transform, source: _Array, count: int, *, inverse: bool) -> Iterator[tuple[Index | Lanes, Scalar]]:
+def _untangled(t: _Transform, source: _Numbers, count: int, *, inverse: bool) -> Iterator[tuple[Index | Lanes, Scalar]]:
     """Maps between the spectrum of a real sequence and that of its pairs, read as complex numbers."""
     weights = (1 - 1j * _roots(np.arange(count), 2 * t.n)) / 2
     table = t.table(weights.conj() if inverse else weights)
@@ -292,7 +292,7 @@ def _untangled(t: _Transform, source: _Array, count: int, *, inverse: bool) -> I
         yield at(j, width), mirror + _times(table[at(j, width)], source[at(j, width)] - mirror)
 
 
-def _even_forward(t: _Transform, source: _Array, target: _Array) -> None:
+def _even_forward(t: _Transform, source: _Numbers, target: _Numbers) -> None:
     for j, width in t.spans(t.n):
         if width == 1:
             t.data[j] = make_complex(source[2 * j], source[2 * j + 1])
@@ -305,7 +305,7 @@ def _even_forward(t: _Transform, source: _Array, target: _Array) -> None:
         target[index] = x
 
 
-def _even_inverse(t: _Transform, source: _Array, target: _Array) -> None:
+def _even_inverse(t: _Transform, source: _Numbers, target: _Numbers) -> None:
     for index, z in _untangled(t, source, t.n, inverse=True):
         t.data[index] = z.conj()
     # The imaginary parts of the first and the last term do not count.
@@ -320,7 +320,7 @@ def _even_inverse(t: _Transform, source: _Array, target: _Array) -> None:
             target[at(2 * j, 2 * width)] = lanes.interleave([z.real, z.imag])
 
 
-def _odd_forward(t: _Transform, source: _Array, target: _Array) -> None:
+def _odd_forward(t: _Transform, source: _Numbers, target: _Numbers) -> None:
     for j, width in t.spans(t.n):
         t.data[at(j, width)] = make_complex(source[at(j, width)], 0)
     t.run()
@@ -329,7 +329,7 @@ def _odd_forward(t: _Transform, source: _Array, target: _Array) -> None:
         target[at(j, width)] = t.data[at(j, width)]
 
 
-def _odd_inverse(t: _Transform, source: _Array, target: _Array) -> None:
+def _odd_inverse(t: _Transform, source: _Numbers, target: _Numbers) -> None:
     t.data[0] = make_complex(source[0].real, 0)
     for j, width in t.spans(t.n // 2):
         x = source[at(j + 1, width)]

@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from irkit import dtypes, hlo
 from irkit.kernels import lanes
-from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, ceil_div, minimum, product, select
-from irkit.mlir import ir
+from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, ceil_div, extent, minimum, product, select
+from irkit.mlir import ir, stablehlo
+from irkit.numerics.integers import multiply_high, threefry
 from irkit.targets import capabilities
 
 __all__ = ["bit_generator", "state_problem"]
 
 _WORD = "ui32"
 _CHUNK = 1 << 13
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 Words = list[Scalar]
 
@@ -42,11 +42,11 @@ def bit_generator(
     is_wide = hlo.dtype(state).bits == 64
     words_type = hlo.tensor_type([word_count // 2, 2] if is_wide else [word_count], _WORD)
     words = _bitcast(state, words_type)
-    sizes = [_index(size) for size in shape] + ([2] if dtype.bits == 64 else [])
+    sizes = [extent(size) for size in shape] + ([2] if dtype.bits == 64 else [])
     if algorithm != "THREE_FRY":
         new_words, bits = _stream("philox", _philox, 4, words, sizes)
     elif dtype.bits == 64:
-        new_words, bits = _stream("threefry", _threefry, 2, words, sizes)
+        new_words, bits = _stream("threefry", threefry, 2, words, sizes)
     else:
         new_words, bits = _threefry_halves(words, sizes)
     if dtype.bits == 64:
@@ -57,13 +57,7 @@ def bit_generator(
 
 
 def _bitcast(value: ir.Value, result: ir.Type) -> ir.Value:
-    return value if value.type == result else ir.Operation.create("stablehlo.bitcast_convert", [result], [value]).result
-
-
-def _index(size: hlo.Size) -> Index:
-    if isinstance(size, int):
-        return size
-    return Scalar(ir.Operation.create("tensor.extract", [size.type.element_type], [size]).result).astype(INDEX)
+    return value if value.type == result else stablehlo.bitcast_convert(result, value)
 
 
 def _plus(counter: Words, step: Scalar) -> Words:
@@ -75,23 +69,10 @@ def _plus(counter: Words, step: Scalar) -> Words:
     return total
 
 
-def _threefry(key: Words, counter: Words) -> Words:
-    schedule = [*key, key[0] ^ key[1] ^ 0x1BD11BDA]
-    x, y = counter[0] + key[0], counter[1] + key[1]
-    for injection in range(1, 6):
-        for distance in _ROTATIONS[(injection - 1) % 2]:
-            x = x + y
-            y = ((y << distance) | (y >> (32 - distance))) ^ x
-        x, y = x + schedule[injection % 3], y + schedule[(injection + 1) % 3] + injection
-    return [x, y]
-
-
 def _multiply_high(x: Scalar, factor: int) -> Scalar:
     if capabilities().is_cpu:
         return ((x.astype("ui64") * factor) >> 32).astype(_WORD)
-    low, high = x & 0xFFFF, x >> 16
-    middle = high * (factor & 0xFFFF) + ((low * (factor & 0xFFFF)) >> 16)
-    return high * (factor >> 16) + (middle >> 16) + ((low * (factor >> 16) + (middle & 0xFFFF)) >> 16)
+    return multiply_high(x, factor)
 
 
 def _philox(key: Words, counter: Words) -> Words:
@@ -195,6 +176,6 @@ def _threefry_halves(state: ir.Value, shape: Sequence[Index]) -> tuple[ir.Value,
         for first, numbers in _steps(k, count):
             row = numbers // stride_
             along = row % size_
-            x, y = _threefry(key, _plus(counter, (row // size_ * pairs_ + (along >> 1)) * stride_ + numbers % stride_))
+            x, y = threefry(key, _plus(counter, (row // size_ * pairs_ + (along >> 1)) * stride_ + numbers % stride_))
             _store(k, out, first, [select((along & 1) == 0, x, y)])
     return new.tensor, out.tensor

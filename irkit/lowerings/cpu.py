@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from irkit import hlo
+from irkit.hlo import Size
 from irkit.lowerings.operations import Operation
 from irkit.lowerings.spelling import LAPACK_TYPES, Choice, Number, Scratch, Spelling, flag, letters, never
-from irkit.lowerings.tensors import Extent
 
 _UPLO = letters("uplo", "lower", L=True, U=False)
 _MODE = letters("mode", "vectors", V=True, N=False)
@@ -63,35 +64,34 @@ _BLOCK = 64
 def _vector(element: str, *coefficients: int) -> Scratch:
     """A workspace whose length is the polynomial in n with these coefficients, highest power first."""
 
-    def shape(operation: Operation) -> list[Extent]:
-        length = Extent(0)
-        for coefficient in coefficients:
-            length = length * operation.extent("n") + coefficient
-        return [length]
+    def shape(operation: Operation) -> list[Size]:
+        n = operation.size("n")
+        return [sum(term * hlo.product([n] * power) for power, term in enumerate(reversed(coefficients)))]
 
     return Scratch(element, shape)
 
 
-def _svd_work(operation: Operation) -> list[Extent]:
-    m, n, k = map(operation.extent, "mnk")
+def _svd_work(operation: Operation) -> list[Size]:
+    m, n, k = map(operation.size, "mnk")
     return [(4 * k * k if operation.options["vectors"] else 0) + 10 * k + _BLOCK * (m + n) + 1]
 
 
-def _svd_real_work(operation: Operation) -> list[Extent]:
-    m, n, k = map(operation.extent, "mnk")
-    return [(5 * k * (k + 1)).max(k * (2 * m.max(n) + 2 * k + 1)) if operation.options["vectors"] else 7 * k]
+def _svd_real_work(operation: Operation) -> list[Size]:
+    m, n, k = map(operation.size, "mnk")
+    with_vectors = hlo.maximum(5 * k * (k + 1), k * (2 * hlo.maximum(m, n) + 2 * k + 1))
+    return [with_vectors if operation.options["vectors"] else 7 * k]
 
 
 _BLOCKED = {"work": _vector("T", _BLOCK, _BLOCK * (_BLOCK + 1))}
 _SVD = {
     "work": Scratch("T", _svd_work),
     "rwork": Scratch("R", _svd_real_work),
-    "iwork": Scratch("i32", lambda operation: [8 * operation.extent("k")]),
+    "iwork": Scratch("i32", lambda operation: [8 * operation.size("k")]),
 }
 # These handlers are not told the lengths: they assume them.
 _SYEVD = {"work": _vector("T", 2, 6, 1), "iwork": _vector("i32", 5, 3)}
 _HEEVD = {"work": _vector("T", 1, 2, 1), "rwork": _vector("R", 2, 5, 1), "iwork": _vector("i32", 5, 3)}
-_GEEV = {"square": Scratch("T", lambda operation: [operation.extent("n")] * 2), "rwork": _vector("R", 2, 0)}
+_GEEV = {"square": Scratch("T", lambda operation: [operation.size("n")] * 2), "rwork": _vector("R", 2, 0)}
 
 _LOWER = (flag("lower", dtype=np.int32),)
 _OLD_TRSM = (

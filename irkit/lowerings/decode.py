@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from irkit import dtypes, hlo
+from irkit import dtypes, hlo, mlir
 from irkit.custom_call import Layout, column_major, row_major
-from irkit.lowerings import tensors
+from irkit.hlo import Array
 from irkit.lowerings.forms import FORMS, Perform
 from irkit.lowerings.operations import SIGNATURES, Operation
-from irkit.lowerings.site import Site, compatible
+from irkit.lowerings.site import Site
 from irkit.lowerings.spelling import Spelling
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import ir
 
 
 def handler_layout(spelling: Spelling, signature: str, rank: int) -> Layout:
@@ -85,18 +85,16 @@ def _decode(site: Site, spelling: Spelling) -> Operation:
     if "alpha" in given and _constant(given["alpha"]) != 1:
         if given["alpha"].type != hlo.tensor_type([], operands["b"].type.element_type):
             raise site.refuse(f"has {given['alpha'].type} as alpha, which is not a scalar of the matrices' type")
-        scaled = stablehlo.multiply(operands["b"], tensors.spread(given["alpha"], operands["b"]))
-        operation = operation.with_operands(b=scaled)
+        operation = operation.with_operands(b=Array(operands["b"]) * given["alpha"])
     return operation
 
 
 def _constant(value: ir.Value) -> Any:
     """The value of a scalar that is a constant, or a product of constants, as old JAX wrote a batch size."""
-    if isinstance(value, ir.OpResult) and value.owner.operation.name == "stablehlo.multiply":
-        lhs, rhs = map(_constant, value.owner.operands)
+    if product := mlir.producer(value, "stablehlo.multiply"):
+        lhs, rhs = map(_constant, product.operands)
         return None if lhs is None or rhs is None else lhs * rhs
-    array = hlo.constant_value(value)
-    return array.item() if array is not None and array.size == 1 else None
+    return hlo.splat(value)
 
 
 def _options(site: Site, spelling: Spelling, operands: Mapping[str, ir.Value]) -> dict[str, Any]:
@@ -134,7 +132,7 @@ def _check(site: Site, spelling: Spelling, operation: Operation) -> None:
         if (signature_of := spelling.signature_of(role)) and all(map(operation.computes, spelling.sources_of(role))):
             found.append(("result", role, of, signature_of))
     for kind, role, of, signature in found:
-        if not compatible(of, wanted := operation.type(signature)):
+        if not hlo.compatible(of, wanted := operation.type(signature)):
             raise site.refuse(f"has {of} as its {kind} '{role}', where {wanted} is needed")
 
     for role, value in zip(spelling.operands.split(), site.call.operands, strict=True):

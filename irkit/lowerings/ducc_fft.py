@@ -6,7 +6,7 @@ import struct
 from typing import Any, NamedTuple
 
 from irkit import hlo
-from irkit.lowerings.site import Site, compatible
+from irkit.lowerings.site import Site
 from irkit.mlir import ir, stablehlo
 
 
@@ -74,6 +74,6 @@ def lower(site: Site) -> list[ir.Value]:
     is_real = isinstance(signal.element_type, ir.FloatType)
     element = ir.ComplexType.get(signal.element_type) if is_real else signal.element_type
     other = operand.type if kind == "IRFFT" else result
-    if is_real != ("RFFT" in kind) or not compatible(other, ir.RankedTensorType.get(spectrum, element)):
+    if is_real != ("RFFT" in kind) or not hlo.compatible(other, ir.RankedTensorType.get(spectrum, element)):
         raise site.refuse(f"is an {kind}, which cannot map {operand.type} to {result}")
     return site.replacement([stablehlo.fft(operand, stablehlo.FftTypeAttr.get(kind), lengths)])

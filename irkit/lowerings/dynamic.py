@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from irkit import hlo
+from irkit.kernels import random, windows
 from irkit.lowerings.site import Site
 from irkit.mlir import ir, stablehlo
 
 
 def reduce_window(site: Site) -> list[ir.Value]:
-    from irkit.kernels import windows
 
     count = max(len(site.call.result_types), 1)
     site.expect(2 * count + 5, count)
@@ -22,8 +23,7 @@ def reduce_window(site: Site) -> list[ir.Value]:
     scalars = [init.type for init in inits]
     reducer = site.computation(scalars * 2, scalars)
     holder = ir.Operation.create("irkit.pending", regions=1)
-    with ir.InsertionPoint(block := holder.regions[0].blocks.append(*scalars * 2)):
-        stablehlo.return_(reducer(*block.arguments))
+    hlo.region(holder.regions[0], scalars * 2, reducer)
     try:
         padding = list(zip(edges[::2], edges[1::2], strict=True))
         results = windows.reduce_window(
@@ -43,7 +43,6 @@ def reduce_window(site: Site) -> list[ir.Value]:
 
 
 def rng_bit_generator(site: Site) -> list[ir.Value]:
-    from irkit.kernels import random
 
     site.expect(2, 2)
     algorithm, bits = stablehlo.RngAlgorithmAttr(site.attribute("rng_algorithm")), site.call.result_types[1]

@@ -60,7 +60,7 @@ def _result(spelling: Spelling, operation: Operation, role: str) -> tuple[list[S
     signature = spelling.signature_of(role)
     if signature is None:
         scratch = spelling.scratch[role]
-        return [extent.size for extent in scratch.shape(operation)], operation.element(scratch.element)
+        return scratch.shape(operation), operation.element(scratch.element)
     # gesvd alone is given no room for the factors that it does not compute.
     absent = "transposed" in spelling.hints and not operation.computes(role)
     return [] if absent else operation.shape(signature), operation.element(signature.split()[0])

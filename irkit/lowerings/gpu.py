@@ -11,11 +11,10 @@ import numpy as np
 
 from irkit import hlo
 from irkit.custom_call import CustomCall
-from irkit.lowerings import tensors
+from irkit.hlo import where
 from irkit.lowerings.forms import Perform
 from irkit.lowerings.operations import Operation, Results
 from irkit.lowerings.spelling import Choice, Spelling, flag, never
-from irkit.mlir import stablehlo
 
 PREFIXES = {"cuda": "cu", "rocm": "hip", "oneapi": "oneapi"}
 
@@ -40,7 +39,7 @@ def _jacobi(operation: Operation, write: Perform) -> Results:
         return write(operation)
     results = write(operation.with_options(full=True))
     shapes = {name: operation.shape(operation.signature.results[name]) for name in ("u", "vt")}
-    return results | {name: tensors.leading(results[name], shape) for name, shape in shapes.items()}
+    return results | {name: hlo.leading(results[name], shape) for name, shape in shapes.items()}
 
 
 def _at_least_three_rows(operation: Operation, write: Perform) -> Results:
@@ -49,12 +48,11 @@ def _at_least_three_rows(operation: Operation, write: Perform) -> Results:
     if isinstance(n, int) and n >= 3:
         return write(operation)
     operands, extra = dict(operation.operands), 3 - n if isinstance(n, int) else 3
-    du, last = operands["du"], hlo.size_value(operation.size("n-1"))
-    inside = hlo.compare("LT", tensors.index(du, -1), tensors.spread(last, du))
-    operands["du"] = stablehlo.select(inside, du, hlo.full_like(du, 0))
-    padded = {name: tensors.pad(value, operation.batch_rank, extra, name == "d") for name, value in operands.items()}
+    operands["du"] = where(hlo.index(operands["du"], -1) < operation.size("n-1"), operands["du"], 0)
+    high = [*[0] * operation.batch_rank, extra]
+    padded = {name: hlo.pad(value, name == "d", high=high) for name, value in operands.items()}
     results = write(operation.with_operands(**padded))
-    return results | {"x": tensors.leading(results["x"], operation.shape("T n r"))}
+    return results | {"x": hlo.leading(results["x"], operation.shape("T n r"))}
 
 
 def _is_transposed(call: CustomCall) -> bool:

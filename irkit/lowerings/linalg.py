@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from irkit import hlo
+from irkit import hlo, mlir
 from irkit.core import replace
-from irkit.lowerings import cpu, gpu, tensors, xla
+from irkit.lowerings import cpu, gpu, xla
 from irkit.lowerings.decode import translate
 from irkit.lowerings.encode import encode
 from irkit.lowerings.forms import Perform
@@ -75,10 +75,6 @@ def lower(site: Site, to: str | None = None) -> list[ir.Value] | None:
 def _fold_argument_checks(info: ir.Value) -> None:
     """JAX masks the whole LU factor if `info` is negative, which is how LAPACK, but no kernel, rejects an argument."""
     for user in [use.owner.opview for use in info.uses]:
-        is_check = isinstance(user, stablehlo.CompareOp) and user.lhs == info and tensors.integer(user.rhs) == 0
-        if (
-            is_check
-            and info.type.has_static_shape
-            and stablehlo.ComparisonDirectionAttr(user.comparison_direction).value == "GE"
-        ):
+        is_check = isinstance(user, stablehlo.CompareOp) and user.lhs == info and hlo.splat(user.rhs) == 0
+        if is_check and info.type.has_static_shape and mlir.enum(user, "comparison_direction") == "GE":
             replace(user, [hlo.full(user.result.type.shape, True, "i1")])

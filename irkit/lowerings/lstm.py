@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from irkit import hlo
 from irkit.emitters import RnnDescriptor, describe_lstm
-from irkit.lowerings import tensors
+from irkit.hlo import Array, where
 from irkit.lowerings.site import Site
-from irkit.mlir import ir
-from irkit.mlir import stablehlo as ops
+from irkit.mlir import ir, stablehlo
 
 # The order of the input, forget, cell and output gates in the weights.
 _GATES = {"cu": "ifgo", "hip": "ifog"}
@@ -30,45 +29,29 @@ def targets(name: str) -> list[str]:
 class _Weights(NamedTuple):
     """Those of one direction of one layer."""
 
-    input: ir.Value
-    hidden: ir.Value
-    input_bias: ir.Value
-    hidden_bias: ir.Value
+    input: Array
+    hidden: Array
+    input_bias: Array
+    hidden_bias: Array
 
 
 class _Pass(NamedTuple):
     """One direction of one layer, once it has run. Sequences have time as their first axis."""
 
-    x: ir.Value
-    hn: ir.Value
-    cn: ir.Value
-    y: ir.Value
-    history: Sequence[ir.Value]
+    x: Array
+    hn: Array
+    cn: Array
+    y: Array
+    history: Sequence[Array]
     """For each step its activated gates, and the h and c that it started from. Only the gradient needs them."""
 
 
-def _times(first: ir.Value, *others: ir.Value) -> ir.Value:
-    return ops.multiply(first, _times(*others)) if others else first
+def _where(active: Array, value: Array, otherwise: Array | float = 0) -> Array:
+    return where(hlo.spread(active, value), value, otherwise)
 
 
-def _one_minus(value: ir.Value) -> ir.Value:
-    return ops.subtract(hlo.full_like(value, 1), value)
-
-
-def _where(active: ir.Value, value: ir.Value, otherwise: ir.Value | None = None) -> ir.Value:
-    return ops.select(tensors.spread(active, value), value, hlo.full_like(value, 0) if otherwise is None else otherwise)
-
-
-def _stack(values: Sequence[ir.Value]) -> ir.Value:
-    return ops.concatenate([hlo.reshape(value, [1, *value.type.shape]) for value in values], 0)
-
-
-def _put(sequence: ir.Value, t: ir.Value, value: ir.Value) -> ir.Value:
-    return ops.dynamic_update_slice(sequence, _stack([value]), [t, *[hlo.constant(0, "i32")] * 2])
-
-
-def _swap_batch_and_time(sequence: ir.Value) -> ir.Value:
-    return hlo.transpose(sequence, [1, 0, 2])
+def _swap_batch_and_time(sequence: Array) -> Array:
+    return Array(hlo.transpose(sequence, [1, 0, 2]))
 
 
 class _Network:
@@ -76,96 +59,93 @@ class _Network:
         # The calls before `_v2` have a workspace among their results.
         site.expect(len(roles), results + (not site.call.target.endswith("_v2")))
         site.expect_row_major()
-        self.operands = dict(zip(roles, site.call.operands, strict=True))
-        self.sizes = _descriptor(site, self.operands)
+        self.operands = dict(zip(roles, map(Array, site.call.operands), strict=True))
+        self.sizes = _descriptor(site, {**self.operands})
         self.order = _GATES[site.call.target.partition("dnn")[0]]
         self.weights = self._unpack(self.operands["weights"])
         steps = hlo.iota([self.sizes.max_seq_length, self.sizes.batch_size], 0)
-        self.active = hlo.compare("LT", steps, tensors.spread(self.operands["lengths"], steps, [1]))
+        self.active = hlo.spread(self.operands["lengths"], steps, [1]) > steps
 
-    def _unpack(self, flat: ir.Value) -> list[_Weights]:
+    def _unpack(self, flat: Array) -> list[_Weights]:
         """All the matrices come first, then all the biases."""
         sizes, start = self.sizes, 0
         rows, count = 4 * sizes.hidden_size, sizes.num_layers * sizes.directions
 
-        def take(*shape: int) -> ir.Value:
+        def take(*shape: int) -> Array:
             nonlocal start
             start += math.prod(shape)
-            return hlo.reshape(tensors.section(flat, 0, start - math.prod(shape), math.prod(shape)), shape)
+            return Array(hlo.reshape(hlo.section(flat, 0, start - math.prod(shape), math.prod(shape)), shape))
 
         widths = [sizes.input_width(index // sizes.directions) for index in range(count)]
         matrices = [(take(rows, width), take(rows, sizes.hidden_size)) for width in widths]
         return [_Weights(*pair, take(rows), take(rows)) for pair in matrices]
 
-    def _split(self, gates: ir.Value) -> Iterator[ir.Value]:
+    def _split(self, gates: Array) -> Iterator[Array]:
         hidden = self.sizes.hidden_size
-        return (tensors.section(gates, 1, self.order.index(name) * hidden, hidden) for name in "ifgo")
+        return (hlo.section(gates, 1, self.order.index(name) * hidden, hidden) for name in "ifgo")
 
-    def _join(self, *gates: ir.Value) -> ir.Value:
-        return ops.concatenate([gates["ifgo".index(name)] for name in self.order], 1)
+    def _join(self, *gates: Array) -> Array:
+        return hlo.concatenate([gates["ifgo".index(name)] for name in self.order], 1)
 
-    def _sequence(self, width: int) -> ir.Value:
-        return hlo.full([*self.active.type.shape, width], 0, self.operands["x"].type.element_type)
+    def _sequence(self, width: int) -> Array:
+        return Array(hlo.full([*self.active.type.shape, width], 0, self.operands["x"].type.element_type))
 
-    def _time(self, step: ir.Value, backwards: bool) -> ir.Value:
-        return ops.subtract(hlo.constant(self.sizes.max_seq_length - 1, "i32"), step) if backwards else step
+    def _time(self, step: Array, backwards: bool) -> Array:
+        return self.sizes.max_seq_length - 1 - step if backwards else step
 
-    def _run(self, index: int, x: ir.Value, remember: bool) -> _Pass:
+    def _run(self, index: int, x: Array, remember: bool) -> _Pass:
         """Past the end of a sequence the state stands still, so the reverse direction starts at its last element."""
         w, hidden = self.weights[index], self.sizes.hidden_size
-        driven = tensors.contract(x, [2], w.input, [1])
-        driven = ops.add(driven, tensors.spread(ops.add(w.input_bias, w.hidden_bias), driven, [2]))
+        driven = x.contract([2], w.input, [1])
+        driven += hlo.spread(w.input_bias + w.hidden_bias, driven, [2])
 
-        def advance(step: ir.Value, h: ir.Value, c: ir.Value, y: ir.Value, *history: ir.Value) -> list[ir.Value]:
+        def advance(step: Array, h: Array, c: Array, y: Array, *history: Array) -> list[Array]:
             t = self._time(step, backwards=index % self.sizes.directions == 1)
-            active = tensors.take(self.active, 0, t)
-            i, f, g, o = self._split(ops.add(tensors.take(driven, 0, t), tensors.contract(h, [1], w.hidden, [1])))
-            i, f, g, o = ops.logistic(i), ops.logistic(f), ops.tanh(g), ops.logistic(o)
-            next_c = ops.add(_times(f, c), _times(i, g))
-            next_h = _times(o, ops.tanh(next_c))
+            active = hlo.take(self.active, 0, t)
+            i, f, g, o = self._split(hlo.take(driven, 0, t) + h.contract([1], w.hidden, [1]))
+            i, f, g, o = i.apply("logistic"), f.apply("logistic"), g.apply("tanh"), o.apply("logistic")
+            next_c = f * c + i * g
+            next_h = o * next_c.apply("tanh")
             seen = zip(history, (self._join(i, f, g, o), h, c) if remember else (), strict=True)
-            state = [_where(active, next_h, h), _where(active, next_c, c), _put(y, t, _where(active, next_h))]
-            return state + [_put(sequence, t, value) for sequence, value in seen]
+            state = [_where(active, next_h, h), _where(active, next_c, c), hlo.put(y, t, _where(active, next_h))]
+            return state + [hlo.put(sequence, t, value) for sequence, value in seen]
 
-        state = [tensors.take(self.operands[name], 0, index) for name in ("h0", "c0")]
+        state = [hlo.take(self.operands[name], 0, index) for name in ("h0", "c0")]
         state += map(self._sequence, [hidden, 4 * hidden, hidden, hidden] if remember else [hidden])
-        hn, cn, y, *history = tensors.loop(self.sizes.max_seq_length, state, advance)
+        hn, cn, y, *history = hlo.loop(self.sizes.max_seq_length, state, advance)
         return _Pass(x, hn, cn, y, history)
 
-    def forward(self, *, remember: bool) -> tuple[ir.Value, list[_Pass]]:
+    def forward(self, *, remember: bool) -> tuple[Array, list[_Pass]]:
         x, directions = _where(self.active, _swap_batch_and_time(self.operands["x"])), self.sizes.directions
         passes: list[_Pass] = []
         for layer in range(self.sizes.num_layers):
             passes += [self._run(layer * directions + direction, x, remember) for direction in range(directions)]
-            x = ops.concatenate([done.y for done in passes[-directions:]], 2)
+            x = hlo.concatenate([done.y for done in passes[-directions:]], 2)
         return _swap_batch_and_time(x), passes
 
-    def gradient(self, index: int, done: _Pass, dy: ir.Value) -> tuple[ir.Value, ir.Value, ir.Value, _Weights]:
+    def gradient(self, index: int, done: _Pass, dy: Array) -> tuple[Array, Array, Array, _Weights]:
         """Those of the pass's input, its initial h and c, and its weights."""
         w, (gates, hs, cs) = self.weights[index], done.history
 
-        def retreat(step: ir.Value, dh: ir.Value, dc: ir.Value, dgates: ir.Value) -> list[ir.Value]:
+        def retreat(step: Array, dh: Array, dc: Array, dgates: Array) -> list[Array]:
             t = self._time(step, backwards=index % self.sizes.directions == 0)
-            active, c = tensors.take(self.active, 0, t), tensors.take(cs, 0, t)
-            i, f, g, o = self._split(tensors.take(gates, 0, t))
-            squashed = ops.tanh(ops.add(_times(f, c), _times(i, g)))
-            of_h = ops.add(dh, tensors.take(dy, 0, t))
-            of_c = ops.add(dc, _times(of_h, o, _one_minus(_times(squashed, squashed))))
+            active, c = hlo.take(self.active, 0, t), hlo.take(cs, 0, t)
+            i, f, g, o = self._split(hlo.take(gates, 0, t))
+            squashed = (f * c + i * g).apply("tanh")
+            of_h = dh + hlo.take(dy, 0, t)
+            of_c = dc + of_h * o * (1 - squashed * squashed)
             of_gates = self._join(
-                _times(of_c, g, i, _one_minus(i)),
-                _times(of_c, c, f, _one_minus(f)),
-                _times(of_c, i, _one_minus(_times(g, g))),
-                _times(of_h, squashed, o, _one_minus(o)),
+                of_c * g * i * (1 - i), of_c * c * f * (1 - f), of_c * i * (1 - g * g), of_h * squashed * o * (1 - o)
             )
-            dh = _where(active, tensors.matmul(of_gates, w.hidden), dh)
-            return [dh, _where(active, _times(of_c, f), dc), _put(dgates, t, _where(active, of_gates))]
+            dh = _where(active, of_gates @ w.hidden, dh)
+            return [dh, _where(active, of_c * f, dc), hlo.put(dgates, t, _where(active, of_gates))]
 
-        state = [tensors.take(self.operands[name], 0, index) for name in ("dhn", "dcn")]
+        state = [hlo.take(self.operands[name], 0, index) for name in ("dhn", "dcn")]
         state.append(self._sequence(4 * self.sizes.hidden_size))
-        dh0, dc0, dgates = tensors.loop(self.sizes.max_seq_length, state, retreat)
-        bias = tensors.sum_over(dgates, [0, 1])
-        of_input, of_hidden = (tensors.contract(dgates, [0, 1], source, [0, 1]) for source in (done.x, hs))
-        return tensors.contract(dgates, [2], w.input, [0]), dh0, dc0, _Weights(of_input, of_hidden, bias, bias)
+        dh0, dc0, dgates = hlo.loop(self.sizes.max_seq_length, state, retreat)
+        bias = hlo.reduce(dgates, [0, 1])
+        of_input, of_hidden = (dgates.contract([0, 1], source, [0, 1]) for source in (done.x, hs))
+        return dgates.contract([2], w.input, [0]), dh0, dc0, _Weights(of_input, of_hidden, bias, bias)
 
 
 def _descriptor(site: Site, operands: dict[str, ir.Value]) -> RnnDescriptor:
@@ -188,7 +168,7 @@ def _descriptor(site: Site, operands: dict[str, ir.Value]) -> RnnDescriptor:
 def forward(site: Site) -> list[ir.Value]:
     y, passes = _Network(site, _FORWARD, 4).forward(remember=False)
     return site.replacement_with_scratch(
-        [y, _stack([done.hn for done in passes]), _stack([done.cn for done in passes])]
+        [y, hlo.stack([done.hn for done in passes]), hlo.stack([done.cn for done in passes])]
     )
 
 
@@ -197,19 +177,19 @@ def backward(site: Site) -> list[ir.Value]:
     _, passes = network.forward(remember=True)
     directions, hidden = network.sizes.directions, network.sizes.hidden_size
     dy = _swap_batch_and_time(network.operands["dy"])
-    found: list[tuple[ir.Value, ir.Value, ir.Value, _Weights]] = []
+    found: list[tuple[Array, Array, Array, _Weights]] = []
     for first in reversed(range(0, len(passes), directions)):
         found[:0] = [
-            network.gradient(first + i, passes[first + i], tensors.section(dy, 2, i * hidden, hidden))
+            network.gradient(first + i, passes[first + i], hlo.section(dy, 2, i * hidden, hidden))
             for i in range(directions)
         ]
-        dy = ops.add(found[0][0], found[1][0]) if directions == 2 else found[0][0]
+        dy = found[0][0] + found[1][0] if directions == 2 else found[0][0]
     _, dh0, dc0, dw = zip(*found, strict=True)
     parts = [part for span in (slice(0, 2), slice(2, 4)) for weights in dw for part in weights[span]]
     # IREE would compute each part in its place in the whole, and for that move a loop above the values that it uses.
-    parts = list(ops.OptimizationBarrierOp(parts).results)
-    flat = ops.concatenate([hlo.reshape(part, [math.prod(part.type.shape)]) for part in parts], 0)
+    parts = list(stablehlo.OptimizationBarrierOp(parts).results)
+    flat = hlo.concatenate([hlo.reshape(part, [math.prod(part.type.shape)]) for part in parts], 0)
     # The library adds to the gradient that it is given.
     return site.replacement_with_scratch(
-        [_swap_batch_and_time(dy), _stack(dh0), _stack(dc0), ops.add(network.operands["dw"], flat)]
+        [_swap_batch_and_time(dy), hlo.stack(dh0), hlo.stack(dc0), network.operands["dw"] + flat]
     )

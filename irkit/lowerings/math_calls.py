@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from irkit import hlo
-from irkit.lowerings.site import Site, compatible
+from irkit.lowerings.site import Site
 from irkit.mlir import ir
 
 FROM_MHLO = {
@@ -22,7 +22,7 @@ def lower(site: Site) -> list[ir.Value]:
     site.expect(1, 1)
     (operand,), (result,), name = site.call.operands, site.call.result_types, OPS[site.call.target]
     kinds = ("float",) if name in _REAL_ONLY else ("float", "complex")
-    if not compatible(operand.type, result) or hlo.dtype(operand).kind not in kinds:
+    if not hlo.compatible(operand.type, result) or hlo.dtype(operand).kind not in kinds:
         raise site.refuse(f"maps {operand.type} to {result}, but needs one type with {' or '.join(kinds)} elements")
     site.expect_one_layout()
     return site.replacement(ir.Operation.create(name, [operand.type], [operand]).results)

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from irkit import hlo
-from irkit.hlo import Size
-from irkit.lowerings.tensors import Extent
+from irkit.hlo import Array, Size
 from irkit.mlir import ir
 
 Results: TypeAlias = "dict[str, ir.Value]"
@@ -55,14 +54,14 @@ OPTIONAL = {
     "gees": {"z": "vectors"},
 }
 
-_DERIVED: dict[str, Callable[[Operation], Extent]] = {
-    "k": lambda o: o.extent("m").min(o.extent("n")),
-    "n-1": lambda o: (o.extent("n") + -1).max(0),
-    "side": lambda o: o.extent("m" if o.options["left"] else "n"),
-    "columns": lambda o: o.extent("m" if o.options["full"] else "k"),
-    "rows": lambda o: o.extent("n" if o.options["full"] else "k"),
-    "batch": lambda o: Extent(hlo.product(o.batch)),
-    "lda": lambda o: o.extent("n").max(1),
+_DERIVED: dict[str, Callable[[Operation], Size]] = {
+    "k": lambda o: hlo.minimum(o.size("m"), o.size("n")),
+    "n-1": lambda o: hlo.maximum(o.size("n") - 1, 0),
+    "side": lambda o: o.size("m" if o.options["left"] else "n"),
+    "columns": lambda o: o.size("m" if o.options["full"] else "k"),
+    "rows": lambda o: o.size("n" if o.options["full"] else "k"),
+    "batch": lambda o: hlo.product(o.batch),
+    "lda": lambda o: hlo.maximum(o.size("n"), 1),
 }
 
 
@@ -99,7 +98,7 @@ class Operation:
         if name in self.sizes:
             return self.sizes[name]
         if name in _DERIVED:
-            return _DERIVED[name](self).size
+            return _DERIVED[name](self)
         places = [
             (self.operands[role], self.batch_rank + axis)
             for role, signature in self.signature.operands.items()
@@ -108,8 +107,9 @@ class Operation:
         ]
         return hlo.size(*min(places, key=lambda place: place[0].type.is_dynamic_dim(place[1])))
 
-    def extent(self, name: str) -> Extent:
-        return Extent(self.size(name))
+    @property
+    def arrays(self) -> list[Array]:
+        return list(map(Array, self.operands.values()))
 
     def element(self, letter: str) -> ir.Type:
         own = self.first.type.element_type

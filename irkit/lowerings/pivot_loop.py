@@ -9,12 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 
-from irkit import hlo
+from irkit import hlo, mlir
 from irkit.core import Replacement
 from irkit.lowerings import linalg
 from irkit.lowerings.operations import Operation
 from irkit.lowerings.site import Site, target_of
-from irkit.lowerings.tensors import integer
 from irkit.mlir import defining_op, ir, stablehlo
 
 # A term is a constant, one of these names, or a tuple of an operation and terms. None is anything else.
@@ -32,10 +31,14 @@ def is_getrf(op: ir.Operation | ir.OpView) -> bool:
 def _factorization(value: ir.Value) -> ir.OpView | None:
     """The call of which `value` is the pivots, counted from 0. They are then known to be in range."""
     op = defining_op(value)
-    if not isinstance(op, stablehlo.SubtractOp) or integer(op.rhs) != 1:
+    if not isinstance(op, stablehlo.SubtractOp) or _integer(op.rhs) != 1:
         return None
     call = defining_op(op.lhs)
     return call if call is not None and is_getrf(call) and op.lhs.result_number == 1 else None
+
+
+def _integer(value: ir.Value) -> int | None:
+    return hlo.splat(value) if hlo.element(value) in ("i32", "i64") else None
 
 
 def _count(value: ir.Value) -> int:
@@ -55,7 +58,7 @@ def _term(op: ir.OpView, terms: Sequence[Hashable]) -> Hashable:
     result = op.results[0]
     match op.operation.name.removeprefix("stablehlo."), terms:
         case "constant", _:
-            return integer(result)
+            return _integer(result)
         case _, [x] if x in (_ORDER, _PIVOTS) or (isinstance(x, tuple) and x[0] == "set"):
             # The cases below take an array's last axis for its rows, so an array may not change its shape.
             return None
@@ -68,7 +71,7 @@ def _term(op: ir.OpView, terms: Sequence[Hashable]) -> Hashable:
             return x if isinstance(x, int) or (_count(result) == _count(op.operand) and axes == sorted(axes)) else None
         case "add", [x, y]:
             return "+", x, y
-        case "compare", [x, y] if stablehlo.ComparisonDirectionAttr(op.comparison_direction).value == "LT":
+        case "compare", [x, y] if mlir.enum(op, "comparison_direction") == "LT":
             return "<", x, y
         case "select", [("<", x, 0), _, y] if x == y and x in (_STEP, _PARTNER):
             # JAX wraps a negative index, which neither of these is.
@@ -107,7 +110,7 @@ def _evaluate(
     *ops, terminator = block.operations
 
     def operands(op: ir.OpView) -> list[Hashable]:
-        return [terms[value] if value in terms else integer(value) for value in op.operands]
+        return [terms[value] if value in terms else _integer(value) for value in op.operands]
 
     for op in ops:
         if not all(
@@ -129,7 +132,7 @@ def _evaluate(
 def lower(loop: ir.OpView, to: str) -> Replacement:
     """The replacement of a `stablehlo.while`, or None if it is another loop."""
     starts = list(loop.operands)
-    used = [index for index, result in enumerate(loop.results) if any(True for _ in result.uses)]
+    used = [index for index, result in enumerate(loop.results) if mlir.is_used(result)]
     if len(used) != 1 or not isinstance(iota := defining_op(order := starts[used[0]]), stablehlo.IotaOp):
         return None
     inputs = [*starts, *(x for op in loop.body.blocks[0].operations for x in op.operands)]
@@ -144,12 +147,10 @@ def lower(loop: ir.OpView, to: str) -> Replacement:
         _ORDER if index == used[0] else _PIVOTS if start == pivots else _STEP if _is_zero_scalar(start) else None
         for index, start in enumerate(starts)
     ]
-    module = loop.operation
-    while module.name != "builtin.module":
-        module = module.parent
+    symbols = ir.SymbolTable(mlir.enclosing_module(loop.operation))
     try:
         condition, following = (
-            _evaluate(region.blocks[0], roles, {pivots: _PIVOTS}, ir.SymbolTable(module)) for region in loop.regions
+            _evaluate(region.blocks[0], roles, {pivots: _PIVOTS}, symbols) for region in loop.regions
         )
     except (_NotTheLoop, RecursionError):
         return None
@@ -164,4 +165,4 @@ def lower(loop: ir.OpView, to: str) -> Replacement:
 
 
 def _is_zero_scalar(value: ir.Value) -> bool:
-    return str(value.type) in ("tensor<i32>", "tensor<i64>") and integer(value) == 0
+    return str(value.type) in ("tensor<i32>", "tensor<i64>") and _integer(value) == 0

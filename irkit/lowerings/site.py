@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from irkit import hlo
-from irkit.core import inline_block, refuse, replace
+from irkit import hlo, mlir
+from irkit.core import refuse, replace
 from irkit.custom_call import TYPED_FFI, CustomCall, read_custom_call, row_major
 from irkit.errors import Refusal
 from irkit.hlo import Size
-from irkit.lowerings import tensors
+from irkit.hlo.scalar_map import inline
 from irkit.mlir import ir, stablehlo
 
 
@@ -78,7 +79,8 @@ class Site:
             return list(of.shape)
         if not self.call.result_shapes:
             raise self.refuse(f"does not give the shape of its result {index}, {of}")
-        return tensors.sizes_in(self.call.result_shapes[index], of)
+        given = hlo.elements(self.call.result_shapes[index])
+        return [size if of.is_dynamic_dim(axis) else of.shape[axis] for axis, size in enumerate(given)]
 
     def zeros(self, index: int) -> ir.Value:
         return hlo.full(self.result_shape(index), 0, self.call.result_types[index].element_type)
@@ -88,28 +90,17 @@ class Site:
         value = self.call.operands[index]
         if value.type.shape != list(shape) or hlo.dtype(value).kind not in ("signed", "unsigned"):
             raise self.refuse(f"has {value.type} as operand {index}, which needs integers in the shape {list(shape)}")
-        return tensors.elements(value)
+        return hlo.elements(value)
 
     def computation(self, inputs: Sequence[ir.Type], outputs: Sequence[ir.Type]) -> Callable[..., list[ir.Value]]:
         """The one function that the call names, as a Python function that builds a copy of its body."""
-        scope = self.op.operation
-        while scope.name != "builtin.module":
-            scope = scope.parent
         names = self.call.called_computations
-        symbols = ir.SymbolTable(scope)
-        function = symbols[names[0]].operation if len(names) == 1 and names[0] in symbols else None
+        function = mlir.lookup(self.op.operation, names[0]) if len(names) == 1 else None
         if function is None or function.name != "func.func" or len(function.regions[0].blocks) != 1:
             raise self.refuse("must name one function of the module in called_computations")
         if (found := function.attributes["function_type"].value) != (wanted := ir.FunctionType.get(inputs, outputs)):
             raise self.refuse(f"calls @{names[0]} of type {found}, where {wanted} is needed")
-
-        def build(*arguments: ir.Value) -> list[ir.Value]:
-            copy = function.clone(ip=False)
-            results = inline_block(copy.regions[0].blocks[0], arguments)
-            copy.erase()
-            return results
-
-        return build
+        return functools.partial(inline, function)
 
     def _users(self) -> Iterator[tuple[ir.Operation, int | None]]:
         """The users of a tuple result, each with the one element that it takes."""
@@ -120,7 +111,7 @@ class Site:
     def is_used(self, index: int) -> bool:
         if self._packed:
             return any(taken in (index, None) for _, taken in self._users())
-        return any(True for _ in self.op.results[index].uses)
+        return mlir.is_used(self.op.results[index])
 
     def replacement(self, values: Sequence[ir.Value | None]) -> list[ir.Value]:
         """What `Pattern.rewrite` returns, given a value for each result; None will do for an unused one.
@@ -131,11 +122,9 @@ class Site:
         if len(values) != len(declared):
             raise self.refuse(f"has {len(declared)} results, but its lowering gives {len(values)}")
         for index, (value, of) in enumerate(zip(values, declared, strict=True)):
-            if value is not None and not compatible(value.type, of):
+            if value is not None and not hlo.compatible(value.type, of):
                 raise self.refuse(f"has {of} as result {index}, but its lowering gives {value.type}")
-        fitted = [
-            v if v is None or v.type == of else tensors.fit(v, of) for v, of in zip(values, declared, strict=True)
-        ]
+        fitted = [v if v is None else hlo.cast(v, of) for v, of in zip(values, declared, strict=True)]
         if self._packed:
             for user, taken in list(self._users()):
                 if taken is not None:
@@ -143,18 +132,9 @@ class Site:
             fitted = [stablehlo.tuple(fitted) if self.is_used(0) else None]
         # Any value can replace a result that has no uses.
         at_hand = next((value for value in (*self.op.operands, *values) if value is not None), None)
-        return [hlo.constant(0, "i32") if (kept := value or at_hand) is None else kept for value in fitted]
+        return [(hlo.constant(0, "i32") if at_hand is None else at_hand) if v is None else v for v in fitted]
 
     def replacement_with_scratch(self, values: Sequence[ir.Value]) -> list[ir.Value]:
         """The same for a call whose further results are workspace."""
         scratch = range(len(values), len(self.call.result_types))
         return self.replacement([*values, *(self.zeros(index) if self.is_used(index) else None for index in scratch)])
-
-
-def compatible(a: ir.Type, b: ir.Type) -> bool:
-    """Whether the types differ in nothing but which sizes they know."""
-    if not isinstance(a, ir.RankedTensorType) or not isinstance(b, ir.RankedTensorType):
-        return bool(a == b)
-    return (a.element_type, a.rank) == (b.element_type, b.rank) and all(
-        a.is_dynamic_dim(i) or b.is_dynamic_dim(i) or a.shape[i] == b.shape[i] for i in range(a.rank)
-    )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 from irkit import hlo
-from irkit.hlo import Size
-from irkit.lowerings import linalg, tensors
+from irkit.hlo import Array, Size, where
+from irkit.lowerings import linalg
 from irkit.lowerings.operations import Operation
 from irkit.lowerings.site import Site
 from irkit.mlir import ir, stablehlo
@@ -22,16 +23,16 @@ def targets(*operations: str) -> list[str]:
     ]
 
 
-def _running_sum(vector: ir.Value) -> ir.Value:
+def _running_sum(vector: ir.Value) -> Array:
     (n,) = vector.type.shape
     if not n:
-        return vector
+        return Array(vector)
     padding = hlo.dense([[n - 1, 0]], "i64")
     op = stablehlo.ReduceWindowOp(
         [vector.type], [vector], [hlo.constant(0, vector.type.element_type)], [n], padding=padding
     )
-    tensors.adding(op.body, vector.type.element_type)
-    return op.result
+    hlo.region(op.body, [op.operands[1].type] * 2, operator.add)
+    return Array(op.result)
 
 
 def _added_at(shape: Sequence[Size], indices: Sequence[ir.Value], updates: ir.Value) -> ir.Value:
@@ -48,7 +49,7 @@ def _added_at(shape: Sequence[Size], indices: Sequence[ir.Value], updates: ir.Va
     )
     zeros = hlo.full(shape, 0, element)
     op = stablehlo.ScatterOp([zeros.type], [zeros], places, [updates], numbers)
-    tensors.adding(op.update_computation, element)
+    hlo.region(op.update_computation, [hlo.tensor_type([], element)] * 2, operator.add)
     return op.result
 
 
@@ -77,7 +78,7 @@ def _entries(site: Site, *, is_csr: bool, pointers_first: bool = False) -> tuple
     if rows.type.element_type != columns.type.element_type or hlo.dtype(rows).kind not in ("signed", "unsigned"):
         raise site.refuse("needs indices of one integer type")
     if is_csr:
-        ends = tensors.section(rows, 0, min(1, rows.type.shape[0]), max(rows.type.shape[0] - 1, 0))
+        ends = hlo.section(rows, 0, min(1, rows.type.shape[0]), max(rows.type.shape[0] - 1, 0))
         rows = _running_sum(_added_at(data.type.shape, [ends], hlo.full_like(ends, 1)))
     if not data.type.shape == rows.type.shape == columns.type.shape:
         raise site.refuse("has more or fewer indices than values")
@@ -111,14 +112,10 @@ def multiply(site: Site) -> list[ir.Value]:
     factors = _rows_at(dense, rows if transposed else columns)
     if transposed:
         # A gather clamps, so padding must be sent out of range by hand.
-        is_entry = hlo.compare(
-            "LT", rows, tensors.spread(hlo.convert(hlo.size_value(hlo.size(dense, 0)), rows.type.element_type), rows)
-        )
-        rows = stablehlo.select(is_entry, columns, hlo.full_like(columns, -1))
+        count = hlo.convert(hlo.size_value(hlo.size(dense, 0)), rows.type.element_type)
+        rows = where(Array(rows) < count, columns, -1)
     shape = [site.result_shape(0)[0], *hlo.shape(dense)[1:]]
-    return site.replacement_with_scratch(
-        [_added_at(shape, [rows], stablehlo.multiply(tensors.spread(data, factors), factors))]
-    )
+    return site.replacement_with_scratch([_added_at(shape, [rows], hlo.spread(data, factors) * factors)])
 
 
 def to_dense(site: Site) -> list[ir.Value]:
@@ -138,19 +135,15 @@ def from_dense(site: Site) -> list[ir.Value]:
     m, n = matrix.type.shape
     is_entry = hlo.compare("NE", matrix, 0)
     ones = hlo.convert(is_entry, "i32")
-    counts = _running_sum(hlo.reshape(ones, [m * n]))
-    places = stablehlo.subtract(
-        stablehlo.select(hlo.reshape(is_entry, [m * n]), counts, hlo.full_like(counts, 0)), hlo.full_like(counts, 1)
-    )
+    places = where(hlo.reshape(is_entry, [m * n]), _running_sum(hlo.reshape(ones, [m * n])), 0) - 1
     data, rows, columns = (
         _added_at(values.shape, [places], hlo.reshape(source, [m * n]))
         for source in (matrix, *(hlo.iota([m, n], axis, indices.element_type) for axis in (0, 1)))
     )
     if "_coo_" in site.call.target:
         return site.replacement_with_scratch([data, rows, columns])
-    ends = _running_sum(tensors.sum_over(ones, [1]))
-    ends = stablehlo.minimum(ends, hlo.full_like(ends, values.shape[0]))
-    pointers = hlo.convert(stablehlo.concatenate([hlo.constant([0], "i32"), ends], 0), indices.element_type)
+    ends = _running_sum(hlo.reduce(ones, [1])).minimum(values.shape[0])
+    pointers = hlo.pad(ends, 0, low=[1]).to(indices.element_type)
     return site.replacement_with_scratch([data, columns, pointers])
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irkit.custom_call import CustomCall
+from irkit.hlo import Size
 from irkit.lowerings.forms import FORMS, Perform
 from irkit.lowerings.operations import SIGNATURES, Operation, Results
-from irkit.lowerings.tensors import Extent
 
 LAPACK_TYPES = {"s": "f32", "d": "f64", "c": "complex<f32>", "z": "complex<f64>"}
 
@@ -55,7 +55,7 @@ class Scratch(NamedTuple):
     """A result that is the handler's workspace."""
 
     element: str
-    shape: Callable[..., list[Extent]]
+    shape: Callable[..., list[Size]]
     """A function of the `Operation`."""
 
 

@@ -6,21 +6,22 @@ from collections.abc import Callable, Sequence
 
 from irkit import hlo, mlir
 from irkit.hlo import Size
-from irkit.lowerings import tensors
-from irkit.lowerings.site import Site, compatible
+from irkit.lowerings.site import Site
 from irkit.mlir import ir, stablehlo
+
+
+def _pairs(operands: Sequence[ir.Value]) -> list[ir.Type]:
+    return [hlo.tensor_type([], value.type.element_type) for value in operands for _ in range(2)]
 
 
 def _first(
     operands: Sequence[ir.Value], axis: int, count: Size, precedes: Callable[..., Sequence[ir.Value]]
 ) -> list[ir.Value]:
     op = stablehlo.SortOp([value.type for value in operands], list(operands), dimension=axis, is_stable=True)
-    scalars = [hlo.tensor_type([], value.type.element_type) for value in operands for _ in range(2)]
-    with ir.InsertionPoint(block := op.comparator.blocks.append(*scalars)):
-        stablehlo.return_(precedes(*block.arguments))
+    hlo.region(op.comparator, _pairs(operands), precedes)
     shape = hlo.shape(operands[0])
     shape[axis] = count
-    return [tensors.leading(result, shape) for result in op.results]
+    return [hlo.leading(result, shape) for result in op.results]
 
 
 def _check_count(site: Site, axis: int, count: Size) -> None:
@@ -35,7 +36,7 @@ def _extremes(site: Site, count: Size, largest: bool) -> list[ir.Value]:
     operand = site.call.operands[0]
     last = operand.type.rank - 1
     _check_count(site, last, count)
-    if tensors.is_complex(operand):
+    if hlo.dtype(operand).kind == "complex":
         raise site.refuse("has complex elements, which have no order")
     if largest and isinstance(count, int):
         return site.replacement(mlir.chlo.top_k(operand, count))
@@ -45,7 +46,7 @@ def _extremes(site: Site, count: Size, largest: bool) -> list[ir.Value]:
         direction = stablehlo.ComparisonDirectionAttr.get("GT" if largest else "LT")
         return [stablehlo.compare(x, y, direction, compare_type=order)]
 
-    return site.replacement(_first([operand, tensors.index(operand, last)], last, count, precedes))
+    return site.replacement(_first([operand, hlo.index(operand, last)], last, count, precedes))
 
 
 def static(site: Site) -> list[ir.Value]:
@@ -70,7 +71,8 @@ def approximate(site: Site) -> list[ir.Value]:
     if not isinstance(axis, int) or result.rank != operands[0].type.rank:
         raise site.refuse(f"cannot select {result} from {operands[0].type} along axis {axis}")
     if not all(
-        compatible(hlo.tensor_type(x.type.shape, "i1"), hlo.tensor_type(operands[0].type.shape, "i1")) for x in operands
+        hlo.compatible(hlo.tensor_type(x.type.shape, "i1"), hlo.tensor_type(operands[0].type.shape, "i1"))
+        for x in operands
     ):
         raise site.refuse("has operands of different shapes")
     _check_count(site, axis, 0)
@@ -79,5 +81,6 @@ def approximate(site: Site) -> list[ir.Value]:
     else:
         length = site.result_shape(0)[axis] if result.is_dynamic_dim(axis) else result.shape[axis]
     _check_count(site, axis, length)
-    scalars = [hlo.tensor_type([], value.type.element_type) for value in operands for _ in range(2)]
-    return site.replacement(_first(operands, axis, length, site.computation(scalars, [hlo.tensor_type([], "i1")])))
+    return site.replacement(
+        _first(operands, axis, length, site.computation(_pairs(operands), [hlo.tensor_type([], "i1")]))
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from irkit.hlo.array import Array, where
+from irkit.hlo import Array, where
 from irkit.numerics.floats import format_of
 
 

@@ -5,17 +5,8 @@ from __future__ import annotations
 import math
 from decimal import Context, Decimal
 
-from irkit.hlo.array import Array, where
-from irkit.numerics.floats import (
-    decompose,
-    format_of,
-    leading,
-    leading_constant,
-    power_of_two,
-    scale,
-    series,
-    two_sum,
-)
+from irkit.hlo import Array, where
+from irkit.numerics.floats import decompose, format_of, leading, leading_constant, power_of_two, scale, series, two_sum
 
 _SQRT_HALF = math.sqrt(0.5)
 # The largest ((m - 1) / (m + 1))**2 for m between sqrt(1/2) and sqrt(2).

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from irkit.hlo.array import Array, where
+from irkit.hlo import Array, where
 
 
 class Format(NamedTuple):

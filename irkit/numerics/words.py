@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from irkit.hlo.array import Array, multiply_high, where
+from irkit.hlo import Array, where
 from irkit.numerics.floats import power_of_two
+from irkit.numerics.integers import multiply_high
 
 WORD = "ui32"
 

@@ -22,9 +22,8 @@ def to_static(op: ir.OpView) -> Replacement:
     known = [array.tolist() for x in site.call.operands[-count:] if (array := hlo.constant_value(x)) is not None]
     if len(known) != count:
         return None
-    # The next refinement removes the conversions, which only forget the sizes.
-    pairs = zip(build(site, *known), site.call.result_types, strict=True)
-    return site.replacement([stablehlo.convert(declared, value) for value, declared in pairs])
+    # The next refinement removes the casts, which only forget the sizes.
+    return site.replacement(build(site, *known))
 
 
 def _reduce_window(
@@ -54,9 +53,7 @@ def _reduce_window(
         padding=hlo.dense(padding, "i64"),
     )
     scalars = [init.type for init in inits]
-    reducer = site.computation(scalars * 2, scalars)
-    with ir.InsertionPoint(block := op.body.blocks.append(*scalars * 2)):
-        stablehlo.return_(reducer(*block.arguments))
+    hlo.region(op.body, scalars * 2, site.computation(scalars * 2, scalars))
     return list(op.results)
 
 

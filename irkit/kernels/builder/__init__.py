@@ -8,11 +8,8 @@ from irkit.iree_ops.functions import (
     abs2,
     ceil_div,
     copysign,
-    finfo,
-    hypot,
     is_finite,
     is_nan,
-    math,
     maximum,
     minimum,
     multiply_add,
@@ -26,13 +23,17 @@ from irkit.iree_ops.scalars import (
     Scalar,
     as_dtype,
     const,
+    finfo,
+    hypot,
     make_complex,
+    math,
     real_dtype,
     select,
 )
+from irkit.iree_ops.tensors import Extent, dim, dims, extent
 from irkit.kernels.builder.buffers import Lanes, View
 from irkit.kernels.builder.control import Var
-from irkit.kernels.builder.kernel import Extent, Kernel, dim, dims, extent
+from irkit.kernels.builder.kernel import Kernel
 
 __all__ = [
     "INDEX", "Extent", "Index", "Kernel", "Lanes", "Operand", "Scalar", "Var", "View", "abs1", "abs2",

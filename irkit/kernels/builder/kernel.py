@@ -10,52 +10,20 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Self, TypeAlias
+from typing import Self
 
 from irkit import dtypes, hlo, mlir
 from irkit.dtypes import DType
 from irkit.iree_ops.functions import ceil_div, maximum, minimum, product
 from irkit.iree_ops.scalars import INDEX, DTypeLike, Index, Scalar, as_dtype, capturing, emit, lift, part_type
+from irkit.iree_ops.tensors import Extent, dims, dynamic, extent, tensor_type
 from irkit.kernels.builder.buffers import Buffer, View
 from irkit.kernels.builder.control import Control
 from irkit.mlir import ir, stablehlo
 from irkit.targets import capabilities
 
-Extent: TypeAlias = "Index | hlo.Size"
-"""A size that the host knows: an int, a value from `dim` or arithmetic on those, or a `tensor<i32>`."""
-
 _COPY_CHUNK = 1 << 14
 ALIGNMENT = 64
-
-
-def dim(tensor: ir.Value, axis: int) -> Index:
-    """A size of a tensor. Take it, and compute the shapes of outputs, before the kernel; use it there or inside."""
-    dtype = hlo.dtype(tensor)
-    if dtype.kind == "unsigned" and tensor.type.is_dynamic_dim(axis % tensor.type.rank):
-        # IREE cannot take a size of an unsigned tensor.
-        tensor = hlo.bitcast(tensor, f"i{dtype.bits}")
-    return extent(hlo.size(tensor, axis))
-
-
-def dims(tensor: ir.Value) -> list[Index]:
-    return [dim(tensor, axis) for axis in range(tensor.type.rank)]
-
-
-def extent(size: Extent) -> Index:
-    """A size as the host computes with it."""
-    if isinstance(size, ir.Value):
-        return Scalar(emit("tensor.extract", size.type.element_type, size)).astype(INDEX)
-    if isinstance(size, Scalar) and not size.on_host:
-        raise TypeError("the size of a buffer or a grid must be computed before the kernel")
-    return size if isinstance(size, Scalar) else int(size)
-
-
-def _dynamic(shape: Sequence[Index]) -> list[ir.Value]:
-    return [size.value for size in shape if isinstance(size, Scalar)]
-
-
-def _tensor_type(shape: Sequence[Index], dtype: DType) -> ir.RankedTensorType:
-    return hlo.tensor_type([size if isinstance(size, int) else size.value for size in shape], dtype.mlir)
 
 
 def _is_empty(shape: Sequence[Index]) -> bool:
@@ -234,7 +202,7 @@ class Kernel(Control):
             shape = dims(tensor)
             if not _is_empty(shape):
                 self._operands.append(_retyped(tensor, _passed_as(dtype)))
-                self._operand_sizes += _dynamic(shape)
+                self._operand_sizes += dynamic(shape)
                 binding = self._argument(ir.Type.parse("!stream.binding"))
         position = len(self._operands) - 1
         view = self._view(binding, shape, dtype, whole, writable)
@@ -252,7 +220,7 @@ class Kernel(Control):
             with ir.InsertionPoint(self._prologue):
                 length = product([*shape, buffer.width])
                 memref = memref_type(length, buffer.stored)
-                buffer.memref = emit("stream.binding.subspan", memref, binding, self._zero, *_dynamic([length]))
+                buffer.memref = emit("stream.binding.subspan", memref, binding, self._zero, *dynamic([length]))
         offset = 0 if whole or not self.batch else product([self.batch_index, *core])
         return View(buffer, (), (), offset).reshape(*core)
 
@@ -267,11 +235,11 @@ class Kernel(Control):
             return
         name = self._define()
         self._separate([tied for _, _, tied in bound if tied >= 0])
-        result_sizes = [size for _, shape, _ in bound for size in _dynamic(shape)]
+        result_sizes = [size for _, shape, _ in bound for size in dynamic(shape)]
         segments = [[lift(self._workgroups).value], self._operands, self._operand_sizes, result_sizes]
         dispatch = ir.Operation.create(
             "flow.dispatch",
-            [_tensor_type(shape, _passed_as(buffer.dtype)) for buffer, shape, _ in bound],
+            [tensor_type(shape, _passed_as(buffer.dtype).mlir) for buffer, shape, _ in bound],
             [value for segment in segments for value in segment],
             {
                 "entry_points": ir.ArrayAttr.get([ir.SymbolRefAttr.get([name, name])]),
@@ -289,7 +257,7 @@ class Kernel(Control):
             if any(hlo.may_share_memory(self._operands[other], operand) for other in rivals):
                 # The barrier keeps two copies of one tensor from being merged again.
                 hidden = stablehlo.optimization_barrier([operand])
-                if sizes := _dynamic(dims(operand)):
+                if sizes := dynamic(dims(operand)):
                     hidden = emit("flow.tensor.tie_shape", operand.type, hidden, *sizes)
                 self._operands[position] = copied(hidden)
 
@@ -339,8 +307,6 @@ def _executable(name: str, function: ir.Operation) -> None:
 def _empty(shape: Sequence[Index], dtype: DType) -> ir.Value:
     as_tensor = hlo.tensor_type([], "i32")
     sizes = [n if isinstance(n, int) else emit("tensor.from_elements", as_tensor, n.astype("i32").value) for n in shape]
-    if hlo.is_static(sizes):
-        return stablehlo.constant(ir.Attribute.parse(f"dense<> : {_tensor_type(shape, dtype)}"))
     return hlo.full(sizes, 0, dtype.mlir)
 
 

@@ -24,12 +24,12 @@ _ages = itertools.count()
 @dataclass(frozen=True)
 class Formula:
     function: Callable[[list[Scalar]], Scalar]
-    operands: Sequence[Array]
+    operands: Sequence[Tensor]
     weight: int
     """Roughly, its instructions."""
 
 
-class Array:
+class Tensor:
     """`source` is one number for all the elements, a view, or a formula that a view replaces once it is computed."""
 
     def __init__(self, shape: Sequence[int], dtype: DType, source: Scalar | View | Formula) -> None:
@@ -41,7 +41,7 @@ class Array:
         self.source = source
 
     @classmethod
-    def of(cls, view: View) -> Array:
+    def of(cls, view: View) -> Tensor:
         return cls(nests.static(view.shape), view.dtype, view)
 
     @property
@@ -54,7 +54,7 @@ class Array:
         return self.source
 
     @property
-    def operands(self) -> Sequence[Array]:
+    def operands(self) -> Sequence[Tensor]:
         return self.source.operands if isinstance(self.source, Formula) else ()
 
     @property
@@ -75,9 +75,9 @@ class Counting(Buffer):
         raise TypeError("an iota is read-only")
 
 
-def reachable(roots: Iterable[Array], stop: Callable[[Array], bool] = lambda _: False) -> list[Array]:
+def reachable(roots: Iterable[Tensor], stop: Callable[[Tensor], bool] = lambda _: False) -> list[Tensor]:
     """The arrays that these are computed from, themselves included, with operands first."""
-    found: set[Array] = set()
+    found: set[Tensor] = set()
     pending = list(roots)
     while pending:
         if (array := pending.pop()) not in found:
@@ -89,14 +89,14 @@ def reachable(roots: Iterable[Array], stop: Callable[[Array], bool] = lambda _: 
 class Elements:
     """Computes the same element, or lanes of elements, of several arrays of one shape."""
 
-    def __init__(self, roots: Sequence[Array]) -> None:
+    def __init__(self, roots: Sequence[Tensor]) -> None:
         self._roots, self._arrays = roots, reachable(roots)
         self.views = [array.source for array in self._arrays if isinstance(array.source, View)]
         self.weight = sum(array.source.weight for array in self._arrays if isinstance(array.source, Formula))
 
     def at(self, addresses: Sequence[Any]) -> list[Scalar]:
         """Takes an address in each of `views`."""
-        values: dict[Array, Scalar] = {}
+        values: dict[Tensor, Scalar] = {}
         remaining = iter(addresses)
         for array in self._arrays:
             if isinstance(source := array.source, Formula):
@@ -106,7 +106,7 @@ class Elements:
         return [values[root] for root in self._roots]
 
 
-def write(k: Kernel, arrays: Sequence[Array], targets: Sequence[View]) -> None:
+def write(k: Kernel, arrays: Sequence[Tensor], targets: Sequence[View]) -> None:
     """Stores arrays of one shape in one loop, in which every load of an element comes before the stores."""
     if not arrays or not arrays[0].size:
         return

@@ -7,22 +7,22 @@ from collections.abc import Callable, Sequence
 
 from irkit import hlo, mlir
 from irkit.kernels.builder import Scalar, Var, View
-from irkit.kernels.fusion.arrays import Array
+from irkit.kernels.fusion.arrays import Tensor
 from irkit.kernels.fusion.frame import Frame
 from irkit.mlir import ir
 
-RunBlock = Callable[[Frame, ir.Block], list[Array]]
+RunBlock = Callable[[Frame, ir.Block], list[Tensor]]
 
 
 def _is_number(value: ir.Value) -> bool:
     return math.prod(value.type.shape) <= 1
 
 
-def _held(home: Var | View, like: ir.Value) -> Array:
-    return Array(like.type.shape, hlo.dtype(like), home.get() if isinstance(home, Var) else home)
+def _held(home: Var | View, like: ir.Value) -> Tensor:
+    return Tensor(like.type.shape, hlo.dtype(like), home.get() if isinstance(home, Var) else home)
 
 
-def _yield(frame: Frame, arrays: Sequence[Array], homes: Sequence[Var | View]) -> None:
+def _yield(frame: Frame, arrays: Sequence[Tensor], homes: Sequence[Var | View]) -> None:
     pairs = list(zip(arrays, homes, strict=True))
     frame.deliver(
         [x for x, home in pairs if isinstance(home, View)], [home for home in homes if isinstance(home, View)]
@@ -32,7 +32,7 @@ def _yield(frame: Frame, arrays: Sequence[Array], homes: Sequence[Var | View]) -
             home.set(array.scalar)
 
 
-def loop(frame: Frame, op: ir.Operation, run: RunBlock) -> list[Array]:
+def loop(frame: Frame, op: ir.Operation, run: RunBlock) -> list[Tensor]:
     k, (condition, body) = frame.k, (region.blocks[0] for region in op.regions)
     yielded = mlir.terminator(body).operands
     homes: dict[int, Var | View] = {}
@@ -45,7 +45,7 @@ def loop(frame: Frame, op: ir.Operation, run: RunBlock) -> list[Array]:
         frame[x] for x in frame.current if x in frame.values and (x not in carried or frame.current.count(x) > 1)
     )
 
-    def state() -> list[Array]:
+    def state() -> list[Tensor]:
         return [_held(homes[slot], x) if slot in homes else _alias(frame[x]) for slot, x in enumerate(op.operands)]
 
     def goes_on() -> Scalar:
@@ -59,12 +59,12 @@ def loop(frame: Frame, op: ir.Operation, run: RunBlock) -> list[Array]:
     return state()
 
 
-def _alias(array: Array) -> Array:
+def _alias(array: Tensor) -> Tensor:
     """An inner block may move its arrays to other memory, which must not show outside it."""
-    return Array(array.shape, array.dtype, array.source)
+    return Tensor(array.shape, array.dtype, array.source)
 
 
-def branch(frame: Frame, op: ir.Operation, run: RunBlock) -> list[Array]:
+def branch(frame: Frame, op: ir.Operation, run: RunBlock) -> list[Tensor]:
     k, chosen = frame.k, frame[op.operands[0]].scalar
     frame.settle(frame[value] for value in frame.current if value in frame.values)
     homes = [k.var(0, hlo.dtype(result)) if _is_number(result) else frame.place_for(result) for result in op.results]

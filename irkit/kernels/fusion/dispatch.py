@@ -7,7 +7,7 @@ import math
 from irkit import mlir
 from irkit.iree_ops.scalars import emit, lift
 from irkit.kernels.builder import View
-from irkit.kernels.fusion.arrays import Array
+from irkit.kernels.fusion.arrays import Tensor
 from irkit.kernels.fusion.frame import Frame
 from irkit.mlir import ir
 
@@ -27,7 +27,7 @@ def workgroups(op: ir.Operation) -> int | None:
     )
 
 
-def inline(frame: Frame, op: ir.Operation) -> list[Array]:
+def inline(frame: Frame, op: ir.Operation) -> list[Tensor]:
     operands, ties = list(op.operands)[1:], [tie.value for tie in op.attributes["tied_operands"]]
     results = [
         frame.place_for(result) if tie < 0 else frame.claim(operands[tie], result)
@@ -50,7 +50,7 @@ def inline(frame: Frame, op: ir.Operation) -> list[Array]:
         for inner in list(function.regions[0].blocks[0].operations)[:-1]:
             ir.InsertionPoint.current.insert(inner.detach_from_parent())
     function.erase()
-    return [Array.of(result) for result in results]
+    return [Tensor.of(result) for result in results]
 
 
 def _as_memref(view: View, wanted: ir.Type) -> ir.Value:

@@ -10,7 +10,7 @@ from irkit.dtypes import DType
 from irkit.kernels import nests
 from irkit.kernels.builder import Scalar, View
 from irkit.kernels.builder.serial import SerialKernel
-from irkit.kernels.fusion.arrays import Array, Formula, reachable, write
+from irkit.kernels.fusion.arrays import Formula, Tensor, reachable, write
 from irkit.mlir import ir
 
 
@@ -21,7 +21,7 @@ def used_by(op: ir.Operation) -> list[ir.Value]:
 
 class Frame:
     def __init__(
-        self, k: SerialKernel, parent: Frame | None, values: Mapping[ir.Value, Array], owned: Iterable[View] = ()
+        self, k: SerialKernel, parent: Frame | None, values: Mapping[ir.Value, Tensor], owned: Iterable[View] = ()
     ) -> None:
         self.k, self._parent = k, parent
         self.values = dict(values)
@@ -34,7 +34,7 @@ class Frame:
         """The values that the current op uses."""
         self._owned: set[Any] = {view.buffer.memref for view in owned}
 
-    def __getitem__(self, value: ir.Value) -> Array:
+    def __getitem__(self, value: ir.Value) -> Tensor:
         if value in self.values:
             return self.values[value]
         assert self._parent is not None
@@ -48,38 +48,38 @@ class Frame:
     def place_for(self, value: ir.Value) -> View:
         return self.destinations.get(value) or self.allocate(value.type.shape, hlo.dtype(value))
 
-    def _place_of(self, array: Array) -> View:
+    def _place_of(self, array: Tensor) -> View:
         value = next((value for value in self.destinations if self.values.get(value) is array), None)
         return self.allocate(array.shape, array.dtype) if value is None else self.destinations[value]
 
-    def shared(self, roots: Sequence[Array]) -> list[Array]:
+    def shared(self, roots: Sequence[Tensor]) -> list[Tensor]:
         """The formulas among those that `roots` need which a later op needs too."""
         needed = {array for array in reachable(roots) if isinstance(array.source, Formula)}
         later = (array for value, array in self.values.items() if value not in self.ending)
         return [array for array in reachable(later, needed.__contains__) if array in needed] if needed else []
 
-    def store(self, array: Array, target: View) -> None:
+    def store(self, array: Tensor, target: View) -> None:
         """Writes the array to `target`. What later ops need of its formula is kept, so nothing is computed twice."""
         self._settle(self.shared([array]), [array], [target])
 
-    def settle(self, arrays: Iterable[Array]) -> None:
+    def settle(self, arrays: Iterable[Tensor]) -> None:
         """Computes the formulas among these arrays."""
         pending = [array for array in dict.fromkeys(arrays) if isinstance(array.source, Formula)]
         for shape in dict.fromkeys(array.shape for array in pending):
             group = [array for array in pending if array.shape == shape]
             self._settle(list(dict.fromkeys([*group, *self.shared(group)])), [], [])
 
-    def _settle(self, kept: Sequence[Array], others: Sequence[Array], targets: Sequence[View]) -> None:
+    def _settle(self, kept: Sequence[Tensor], others: Sequence[Tensor], targets: Sequence[View]) -> None:
         places = [self._place_of(array) for array in kept]
         write(self.k, [*others, *kept], [*targets, *places])
         for array, place in zip(kept, places, strict=True):
             array.source = place
 
-    def detach(self, array: Array) -> None:
+    def detach(self, array: Tensor) -> None:
         """Gives the array memory of its own."""
         self._settle([array], [], [])
 
-    def view(self, array: Array) -> View:
+    def view(self, array: Tensor) -> View:
         self.settle([array])
         if isinstance(array.source, View):
             return array.source
@@ -87,7 +87,7 @@ class Frame:
         cell[()] = array.scalar
         return View(cell.buffer, array.shape, (0,) * len(array.shape))
 
-    def dense(self, array: Array) -> View:
+    def dense(self, array: Tensor) -> View:
         """Row-major memory with the array's contents, to be read."""
         self.settle([array])
         if isinstance(view := array.source, View) and array.memory is not None and nests.is_dense(view):
@@ -115,7 +115,7 @@ class Frame:
         self.store(array, target)
         return target
 
-    def deliver(self, arrays: Sequence[Array], targets: Sequence[View]) -> None:
+    def deliver(self, arrays: Sequence[Tensor], targets: Sequence[View]) -> None:
         """Writes the block's results as if all at once: a target may be what another result is computed from."""
         moving = [(x, target) for x, target in zip(arrays, targets, strict=True) if x.size and not _is_in(x, target)]
         overwritten = {target.buffer.memref: target for _, target in moving}
@@ -130,11 +130,11 @@ class Frame:
             write(self.k, [array for array, _ in group], [target for _, target in group])
 
 
-def _views(roots: Iterable[Array]) -> list[Array]:
+def _views(roots: Iterable[Tensor]) -> list[Tensor]:
     return [array for array in reachable(roots) if array.memory is not None]
 
 
-def _is_in(array: Array, target: View) -> bool:
+def _is_in(array: Tensor, target: View) -> bool:
     """Whether the array is the whole of `target`, element for element."""
     view = array.source
     if not isinstance(view, View) or array.memory is None or array.memory != target.buffer.memref:

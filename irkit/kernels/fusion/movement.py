@@ -8,19 +8,19 @@ from dataclasses import replace
 from irkit import hlo, mlir
 from irkit.kernels import nests
 from irkit.kernels.builder import INDEX, Index, Scalar, View, const, maximum, minimum
-from irkit.kernels.fusion.arrays import Array, Counting, write
+from irkit.kernels.fusion.arrays import Counting, Tensor, write
 from irkit.kernels.fusion.frame import Frame
 from irkit.mlir import ir, stablehlo
 
-Rule = Callable[[Frame, ir.Operation], Sequence[Array]]
+Rule = Callable[[Frame, ir.Operation], Sequence[Tensor]]
 
 
 def _restrided(change: Callable[[Frame, ir.Operation, View], View]) -> Rule:
-    def rule(frame: Frame, op: ir.Operation) -> list[Array]:
+    def rule(frame: Frame, op: ir.Operation) -> list[Tensor]:
         operand, shape = frame[op.operands[0]], op.result.type.shape
         if 0 in shape or isinstance(operand.source, Scalar):
-            return [Array(shape, operand.dtype, operand.source)]
-        return [Array.of(change(frame, op, frame.view(operand)))]
+            return [Tensor(shape, operand.dtype, operand.source)]
+        return [Tensor.of(change(frame, op, frame.view(operand)))]
 
     return rule
 
@@ -63,25 +63,25 @@ def _dynamic_slice(frame: Frame, op: ir.Operation, view: View) -> View:
     return _window_at(frame, view, list(op.operands)[1:], op.result.type.shape)
 
 
-def _dynamic_update_slice(frame: Frame, op: ir.Operation) -> list[Array]:
+def _dynamic_update_slice(frame: Frame, op: ir.Operation) -> list[Tensor]:
     operand, update, *starts = op.operands
     if not frame[update].size or update.type == operand.type:
         return [frame[update if frame[update].size else operand]]
     target = frame.claim(operand, op.result)
     frame.store(frame[update], _window_at(frame, target, starts, update.type.shape))
-    return [Array.of(target)]
+    return [Tensor.of(target)]
 
 
-def _iota(frame: Frame, op: ir.Operation) -> list[Array]:
+def _iota(frame: Frame, op: ir.Operation) -> list[Tensor]:
     shape, dtype, axis = op.result.type.shape, hlo.dtype(op.result), op.attributes["iota_dimension"].value
     strides = tuple(int(other == axis) for other in range(len(shape)))
-    return [Array.of(View(Counting(None, dtype, dtype, writable=False), tuple(shape), strides))]
+    return [Tensor.of(View(Counting(None, dtype, dtype, writable=False), tuple(shape), strides))]
 
 
-def _concatenate(frame: Frame, op: ir.Operation) -> list[Array]:
+def _concatenate(frame: Frame, op: ir.Operation) -> list[Tensor]:
     shape, axis = op.result.type.shape, op.attributes["dimension"].value
     if 0 in shape:
-        return [Array(shape, hlo.dtype(op.result), const(0, "i1"))]
+        return [Tensor(shape, hlo.dtype(op.result), const(0, "i1"))]
     parts, target, corner = [frame[value] for value in op.operands], frame.place_for(op.result), [0] * len(shape)
     windows = []
     for part in parts:
@@ -92,12 +92,12 @@ def _concatenate(frame: Frame, op: ir.Operation) -> list[Array]:
     for size in dict.fromkeys(part.shape for part in parts):
         chosen = [i for i, part in enumerate(parts) if part.shape == size]
         write(frame.k, [parts[i] for i in chosen], [windows[i] for i in chosen])
-    return [Array.of(target)]
+    return [Tensor.of(target)]
 
 
-def pad(frame: Frame, operand: Array, fill: Scalar, low: Sequence[int], interior: Sequence[int], target: View) -> None:
+def pad(frame: Frame, operand: Tensor, fill: Scalar, low: Sequence[int], interior: Sequence[int], target: View) -> None:
     shape, steps = nests.static(target.shape), [gap + 1 for gap in interior]
-    write(frame.k, [Array(shape, operand.dtype, fill)], [target])
+    write(frame.k, [Tensor(shape, operand.dtype, fill)], [target])
     # Negative padding cuts elements off.
     firsts = [max(-(edge // step), 0) for edge, step in zip(low, steps, strict=True)]
     corner = [edge + first * step for edge, first, step in zip(low, firsts, steps, strict=True)]
@@ -105,14 +105,14 @@ def pad(frame: Frame, operand: Array, fill: Scalar, low: Sequence[int], interior
     counts = [min(n - first, -((start - size) // step)) for n, first, size, start, step in columns]
     if all(count > 0 for count in counts):
         if tuple(counts) != operand.shape:
-            operand = Array.of(nests.window(frame.view(operand), firsts, counts))
+            operand = Tensor.of(nests.window(frame.view(operand), firsts, counts))
         frame.store(operand, nests.window(target, corner, counts, steps))
 
 
-def _pad(frame: Frame, op: ir.Operation) -> list[Array]:
+def _pad(frame: Frame, op: ir.Operation) -> list[Tensor]:
     operand, fill = (frame[value] for value in op.operands)
     if 0 in op.result.type.shape:
-        return [Array(op.result.type.shape, operand.dtype, fill.source)]
+        return [Tensor(op.result.type.shape, operand.dtype, fill.source)]
     target = frame.place_for(op.result)
     pad(
         frame,
@@ -122,7 +122,7 @@ def _pad(frame: Frame, op: ir.Operation) -> list[Array]:
         mlir.integers(op, "interior_padding"),
         target,
     )
-    return [Array.of(target)]
+    return [Tensor.of(target)]
 
 
 def _gather(frame: Frame, op: ir.Operation, operand: View) -> View:

@@ -10,7 +10,7 @@ from irkit.kernels import elementwise
 from irkit.kernels.builder import Scalar, const
 from irkit.kernels.builder.serial import SerialKernel
 from irkit.kernels.fusion import control, dispatch, movement, reduction
-from irkit.kernels.fusion.arrays import Array, Formula
+from irkit.kernels.fusion.arrays import Formula, Tensor
 from irkit.kernels.fusion.frame import Frame, used_by
 from irkit.mlir import ir
 
@@ -20,14 +20,14 @@ _MOST_INLINE_ELEMENTS = 8
 def compile_run(ops: Sequence[ir.Operation], inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> list[ir.Value]:
     """Builds the dispatch that computes `outputs` from `inputs`, and returns its results."""
     with SerialKernel("fused") as k:
-        frame = Frame(k, None, {value: Array.of(k.input(value)) for value in inputs})
+        frame = Frame(k, None, {value: Tensor.of(k.input(value)) for value in inputs})
         targets = [k.output(value.type.shape, hlo.dtype(value)) for value in outputs]
         frame.destinations = dict(zip(outputs, targets, strict=True))
         frame.deliver(_run(frame, ops, outputs), targets)
     return [target.tensor for target in targets]
 
 
-def _run(frame: Frame, ops: Sequence[ir.Operation], results: Sequence[ir.Value]) -> list[Array]:
+def _run(frame: Frame, ops: Sequence[ir.Operation], results: Sequence[ir.Value]) -> list[Tensor]:
     uses = [used_by(op) for op in ops]
     last_use = {value: position for position, values in enumerate([*uses, results]) for value in values}
     frame.values = {value: array for value, array in frame.values.items() if value in last_use}
@@ -45,19 +45,19 @@ def _run(frame: Frame, ops: Sequence[ir.Operation], results: Sequence[ir.Value])
     return [frame[value] for value in results]
 
 
-def _run_block(frame: Frame, block: ir.Block) -> list[Array]:
+def _run_block(frame: Frame, block: ir.Block) -> list[Tensor]:
     *body, terminator = (op.operation for op in block.operations)
     return _run(frame, body, list(terminator.operands))
 
 
-def _elementwise(frame: Frame, op: ir.Operation) -> list[Array]:
+def _elementwise(frame: Frame, op: ir.Operation) -> list[Tensor]:
     operands = [frame[value] for value in op.operands]
     shape, dtype = op.result.type.shape, hlo.dtype(op.result)
     first = operands[0]
     keeps_bits = {first.dtype.kind, dtype.kind} <= {"signed", "unsigned"} and first.dtype.bits == dtype.bits
     if keeps_bits and op.name in ("stablehlo.bitcast_convert", "stablehlo.convert") and first.memory is not None:
         view = frame.view(first)
-        return [Array.of(replace(view, buffer=replace(view.buffer, dtype=dtype)))]
+        return [Tensor.of(replace(view, buffer=replace(view.buffer, dtype=dtype)))]
 
     def function(values: list[Scalar]) -> Scalar:
         if op.name == "stablehlo.map":
@@ -65,25 +65,25 @@ def _elementwise(frame: Frame, op: ir.Operation) -> list[Array]:
         return elementwise.apply(op, values)
 
     if all(isinstance(operand.source, Scalar) for operand in operands):
-        return [Array(shape, dtype, function([operand.scalar for operand in operands]))]
-    return [Array(shape, dtype, Formula(function, operands, 30 if len(op.regions) else 1))]
+        return [Tensor(shape, dtype, function([operand.scalar for operand in operands]))]
+    return [Tensor(shape, dtype, Formula(function, operands, 30 if len(op.regions) else 1))]
 
 
-def _constant(frame: Frame, op: ir.Operation) -> list[Array]:
+def _constant(frame: Frame, op: ir.Operation) -> list[Tensor]:
     shape, dtype = op.result.type.shape, hlo.dtype(op.result)
-    if 0 in shape or (number := elementwise.splat(op)) is not None:
-        return [Array(shape, dtype, const(0 if 0 in shape else number, dtype))]
+    if 0 in shape or (number := hlo.splat(op.result)) is not None:
+        return [Tensor(shape, dtype, const(0 if 0 in shape else number, dtype))]
     values = hlo.constant_value(op.result)
     if values is None or values.size > _MOST_INLINE_ELEMENTS:
-        return [Array.of(frame.k.constant(op))]
+        return [Tensor.of(frame.k.constant(op))]
     # LLVM sees through these stores, so that a shift by one of the numbers has an immediate operand.
     cells = frame.allocate([values.size], dtype)
     for position, number in enumerate(values.flat):
         cells[position] = const(number.item(), dtype)
-    return [Array.of(cells.reshape(*shape))]
+    return [Tensor.of(cells.reshape(*shape))]
 
 
-_RULES: Mapping[str, Callable[[Frame, ir.Operation], Sequence[Array]]] = {
+_RULES: Mapping[str, Callable[[Frame, ir.Operation], Sequence[Tensor]]] = {
     "stablehlo.constant": _constant,
     "stablehlo.optimization_barrier": lambda frame, op: [frame[value] for value in op.operands],
     "stablehlo.while": lambda frame, op: control.loop(frame, op, _run_block),

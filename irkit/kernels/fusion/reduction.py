@@ -12,7 +12,7 @@ from irkit.kernels import contraction, nests
 from irkit.kernels.builder import Index, Scalar, View, const
 from irkit.kernels.elementwise import convert, evaluate, widened
 from irkit.kernels.fusion import movement
-from irkit.kernels.fusion.arrays import Array, Elements, Formula
+from irkit.kernels.fusion.arrays import Elements, Formula, Tensor
 from irkit.kernels.fusion.frame import Frame
 from irkit.kernels.nests import Loop
 from irkit.mlir import ir, stablehlo
@@ -40,14 +40,14 @@ def _identity(region: ir.Region, dtype: DType) -> float | None:
     return identity(dtype) if identity and set(body[0].operands) == set(region.blocks[0].arguments) else None
 
 
-def _reduce(frame: Frame, op: ir.Operation) -> list[Array]:
+def _reduce(frame: Frame, op: ir.Operation) -> list[Tensor]:
     k, count, summed = frame.k, len(op.results), sorted(mlir.integers(op, "dimensions"))
     arrays = [frame[value] for value in op.operands]
     operands, shape = arrays[:count], op.results[0].type.shape
     types = [hlo.dtype(result) for result in op.results]
     inits = [convert(init.scalar, widened(dtype)) for init, dtype in zip(arrays[count:], types, strict=True)]
     if not operands[0].size:
-        return [Array(shape, dtype, init.astype(dtype)) for init, dtype in zip(inits, types, strict=True)]
+        return [Tensor(shape, dtype, init.astype(dtype)) for init, dtype in zip(inits, types, strict=True)]
     frame.settle(frame.shared(operands))
     elements, results = Elements(operands), [frame.place_for(result) for result in op.results]
     kept = [axis for axis in range(len(operands[0].shape)) if axis not in summed]
@@ -91,30 +91,30 @@ def _reduce(frame: Frame, op: ir.Operation) -> list[Array]:
                 for total, value in zip(totals, values, strict=True):
                     total.set(value)
             finish(nests.addresses(offsets, across, start, n)[0], totals)
-    return [Array.of(result) for result in results]
+    return [Tensor.of(result) for result in results]
 
 
-def _in_memory(frame: Frame, array: Array) -> View:
+def _in_memory(frame: Frame, array: Tensor) -> View:
     """A contraction tells its operands' axes apart by their strides, so none may be broadcast."""
     view = frame.view(array)
     is_plain = array.memory is not None and all(loop.strides != (0,) for loop in nests.loops_over([view]))
     return view if is_plain else frame.dense(array)
 
 
-def _dot(frame: Frame, op: ir.Operation) -> list[Array]:
+def _dot(frame: Frame, op: ir.Operation) -> list[Tensor]:
     arrays, total = [frame[value] for value in op.operands], widened(hlo.dtype(op.result))
     # An element of the smaller operand is read many times, so it is converted once.
     smaller = int(arrays[1].size < arrays[0].size)
     if (narrow := arrays[smaller]).dtype != total and not isinstance(narrow.source, Scalar):
-        arrays[smaller] = Array(narrow.shape, total, Formula(lambda values: convert(values[0], total), [narrow], 1))
+        arrays[smaller] = Tensor(narrow.shape, total, Formula(lambda values: convert(values[0], total), [narrow], 1))
     lhs, rhs = (_in_memory(frame, array) for array in arrays)
     result = frame.place_for(op.result)
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     contraction.contract(frame.k, contraction.of_dot(numbers, lhs, rhs, result), frame.allocate)
-    return [Array.of(result)]
+    return [Tensor.of(result)]
 
 
-def _convolution(frame: Frame, op: ir.Operation) -> list[Array]:
+def _convolution(frame: Frame, op: ir.Operation) -> list[Tensor]:
     image, kernel = (frame[value] for value in op.operands)
     low, high, interior = contraction.image_padding(op)
     if any([*low, *high, *interior]):
@@ -127,7 +127,7 @@ def _convolution(frame: Frame, op: ir.Operation) -> list[Array]:
     contraction.contract(
         frame.k, contraction.of_convolution(op, padded, _in_memory(frame, kernel), result), frame.allocate
     )
-    return [Array.of(result)]
+    return [Tensor.of(result)]
 
 
 RULES: dict[str, movement.Rule] = {

@@ -10,7 +10,9 @@ from __future__ import annotations
 
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import elements, has_dynamic_shapes
-from irkit.mlir import integers, ir
+from irkit.iree_ops import tensors
+from irkit.kernels.builder import minimum
+from irkit.mlir import enclosing_module, integers, ir
 
 
 @pattern("stablehlo.dynamic_broadcast_in_dim")
@@ -19,8 +21,6 @@ def dynamic_broadcast(op: ir.OpView) -> Replacement:
     source, result = op.operand.type, op.result.type
     if not source.rank or not has_dynamic_shapes(op):
         return None
-    from irkit.iree_ops import tensors
-    from irkit.kernels.builder import minimum
 
     axes = integers(op, "broadcast_dimensions")
     shape = tensors.fixed_by(result, [tensors.extent(n) for n in elements(op.output_dimensions)])
@@ -31,7 +31,7 @@ def dynamic_broadcast(op: ir.OpView) -> Replacement:
     def broadcast(plane: ir.Value) -> ir.Value:
         element = plane.type.element_type
         if undecided:
-            last = [n - 1 for n in tensors.extents(plane)]
+            last = [n - 1 for n in tensors.dims(plane)]
             return tensors.generate(
                 shape,
                 [element],
@@ -45,7 +45,4 @@ def dynamic_broadcast(op: ir.OpView) -> Replacement:
 
 
 def _from_jax(op: ir.OpView) -> bool:
-    root = op.operation
-    while root.parent is not None:
-        root = root.parent
-    return "jax.uses_shape_polymorphism" in root.attributes
+    return "jax.uses_shape_polymorphism" in enclosing_module(op.operation).attributes

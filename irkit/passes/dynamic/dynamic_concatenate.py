@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import has_dynamic_shapes
+from irkit.iree_ops import tensors
+from irkit.kernels.builder import Index
 from irkit.mlir import ir
 
 
@@ -17,15 +19,13 @@ def dynamic_concatenate(op: ir.OpView) -> Replacement:
     """Lowers a concatenation with a symbolic size."""
     if not has_dynamic_shapes(op):
         return None
-    from irkit.iree_ops import tensors
-    from irkit.kernels.builder import Index
 
     axis = op.dimension.value
     operands = [value for value in op.operands if value.type.shape[axis]] or [op.operands[0]]
     starts: list[Index] = [0]
     for value in operands:
-        starts.append(starts[-1] + tensors.extents(value)[axis])
-    shape = tensors.extents(operands[0])
+        starts.append(starts[-1] + tensors.dims(value)[axis])
+    shape = tensors.dims(operands[0])
     shape[axis] = starts.pop()
     shape = tensors.fixed_by(op.result.type, shape)
     joined = []

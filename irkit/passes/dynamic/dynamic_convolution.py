@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from irkit import hlo
 from irkit.core import Replacement, pattern
-from irkit.hlo.sizes import elements, has_dynamic_shapes, pad
+from irkit.hlo.sizes import elements, has_dynamic_shapes
 from irkit.mlir import integers, ir, stablehlo
 
 
@@ -36,13 +36,13 @@ def dynamic_convolution(op: ir.OpView) -> Replacement:
         op.lhs, [axes.input_batch_dimension, *axes.input_spatial_dimensions, axes.input_feature_dimension]
     )
     edges = ([0, *amounts, 0] for amounts in (padding[::2], padding[1::2], [n - 1 for n in spacings]))
-    image = pad(image, hlo.constant(0, image.type.element_type), *edges)
+    image = hlo.pad(image, 0, *edges)
     features = [axes.kernel_input_feature_dimension, axes.kernel_output_feature_dimension]
     kernel = hlo.transpose(op.rhs, [*axes.kernel_spatial_dimensions, *features])
     if flipped := [axis for axis, flip in enumerate(integers(op, "window_reversal")) if flip]:
         kernel = stablehlo.reverse(kernel, flipped)
 
-    (batch, *sizes, _), (*window, inputs, outputs) = tensors.extents(image), tensors.extents(kernel)
+    (batch, *sizes, _), (*window, inputs, outputs) = tensors.dims(image), tensors.dims(kernel)
     counts = [
         maximum(n - ((w - 1) * dilation + 1) + stride, 0) // stride
         for n, w, dilation, stride in zip(sizes, window, dilations, strides, strict=True)
@@ -68,5 +68,5 @@ def dynamic_convolution(op: ir.OpView) -> Replacement:
         (image, position), (kernel, [*taps, channel, *group, feature]), loop_shape, result.element_type, rank + 1
     )
     value = tensors.reshape(value, shape) if groups > 1 else value
-    value = tensors.cast(value, wanted.shape)
+    value = hlo.cast(value, wanted)
     return hlo.transpose(value, [order.index(axis) for axis in range(rank + 2)])

@@ -7,6 +7,7 @@ Instead: one `linalg.generic` on the operands as they are.
 
 from __future__ import annotations
 
+from irkit import hlo
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import has_dynamic_shapes
 from irkit.mlir import ir, stablehlo
@@ -23,7 +24,7 @@ def dynamic_dot(op: ir.OpView) -> Replacement:
     numbers, result = stablehlo.DotDimensionNumbers(op.dot_dimension_numbers), op.result.type
     summed = len(numbers.lhs_contracting_dimensions)
     loops = tensors.loop_axes(result.rank + summed)
-    shape = [tensors.extents(op.lhs)[axis] for axis in numbers.lhs_batching_dimensions]
+    shape = [tensors.dims(op.lhs)[axis] for axis in numbers.lhs_batching_dimensions]
     operands = []
     for value, batch, contracting in (
         (op.lhs, numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions),
@@ -32,10 +33,10 @@ def dynamic_dot(op: ir.OpView) -> Replacement:
         loop_of = {axis: i for i, axis in enumerate(batch)} | {
             axis: result.rank + i for i, axis in enumerate(contracting)
         }
-        for axis, n in enumerate(tensors.extents(value)):
+        for axis, n in enumerate(tensors.dims(value)):
             if axis not in loop_of:
                 loop_of[axis] = len(shape)
                 shape.append(n)
         operands.append((value, [loops[loop_of[axis]] for axis in range(value.type.rank)]))
     product = contract(operands[0], operands[1], tensors.fixed_by(result, shape), result.element_type, summed)
-    return tensors.cast(product, result.shape)
+    return hlo.cast(product, result)

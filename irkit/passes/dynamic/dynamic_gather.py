@@ -10,6 +10,8 @@ from __future__ import annotations
 from irkit import hlo
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import elements, has_dynamic_shapes
+from irkit.iree_ops import tensors
+from irkit.kernels.builder import Index, Scalar
 from irkit.mlir import integers, ir, stablehlo
 
 
@@ -23,17 +25,15 @@ def dynamic_gather(op: ir.OpView) -> Replacement:
         sizes = list(integers(op, "slice_sizes"))
     else:
         return None
-    from irkit.iree_ops import tensors
-    from irkit.kernels.builder import Index, Scalar
 
     numbers = stablehlo.GatherDimensionNumbers(op.dimension_numbers)
     vector_axis, offset_axes = numbers.index_vector_dim, list(numbers.offset_dims)
     indices, planes = tensors.signless(op.start_indices), tensors.planes(op.operand)
     index_type = hlo.dtype(op.start_indices)
-    bounds, window = tensors.extents(op.operand), [tensors.extent(n) for n in sizes]
+    bounds, window = tensors.dims(op.operand), [tensors.extent(n) for n in sizes]
     dropped = {*numbers.collapsed_slice_dims, *numbers.operand_batching_dims}
     kept = [axis for axis in range(len(bounds)) if axis not in dropped]
-    batch_sizes = iter(n for axis, n in enumerate(tensors.extents(indices)) if axis != vector_axis)
+    batch_sizes = iter(n for axis, n in enumerate(tensors.dims(indices)) if axis != vector_axis)
     shape = [
         window[kept[offset_axes.index(axis)]] if axis in offset_axes else next(batch_sizes)
         for axis in range(op.result.type.rank)

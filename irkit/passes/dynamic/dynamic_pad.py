@@ -10,6 +10,9 @@ from __future__ import annotations
 
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import elements, has_dynamic_shapes
+from irkit.iree_ops import tensors
+from irkit.iree_ops.tensors import is_zero
+from irkit.kernels.builder import ceil_div, maximum, minimum
 from irkit.mlir import integers, ir, stablehlo
 
 _AMOUNTS = ("edge_padding_low", "edge_padding_high", "interior_padding")
@@ -26,12 +29,9 @@ def dynamic_pad(op: ir.OpView) -> Replacement:
         return None
     if op.result.type == op.operand.type and all(n == 0 for each in amounts for n in each):
         return op.operand
-    from irkit.iree_ops import tensors
-    from irkit.iree_ops.tensors import is_zero
-    from irkit.kernels.builder import ceil_div, maximum, minimum
 
     shape, firsts, counts, offsets, steps = [], [], [], [], []
-    for n, *given in zip(tensors.extents(op.operand), *amounts, strict=True):
+    for n, *given in zip(tensors.dims(op.operand), *amounts, strict=True):
         low, high, interior = map(tensors.extent, given)
         step = interior + 1
         size = maximum(low + n + high + (0 if is_zero(interior) else maximum(n - 1, 0) * interior), 0)

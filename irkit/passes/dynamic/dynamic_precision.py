@@ -9,6 +9,9 @@ from __future__ import annotations
 
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import has_dynamic_shapes
+from irkit.iree_ops import tensors
+from irkit.kernels import elementwise
+from irkit.kernels.builder import Scalar
 from irkit.mlir import ir
 
 
@@ -17,13 +20,10 @@ def dynamic_precision(op: ir.OpView) -> Replacement:
     """Lowers a `reduce_precision` with a symbolic size."""
     if not has_dynamic_shapes(op):
         return None
-    from irkit.iree_ops import tensors
-    from irkit.kernels import elementwise
-    from irkit.kernels.builder import Scalar
 
     if not elementwise.supports(op.operation):
         return None
     inputs = [(op.operand, tensors.loop_axes(op.operand.type.rank))]
-    output = tensors.empty(tensors.extents(op.operand), op.result.type.element_type)
+    output = tensors.empty(tensors.dims(op.operand), op.result.type.element_type)
     rounded = tensors.structured(inputs, [output], lambda x, _: [elementwise.apply(op.operation, [Scalar(x[0])]).value])
     return tensors.from_planes(rounded, [op.result.type])

@@ -7,8 +7,10 @@ Instead: IREE's own `flow.tensor.reshape`, which moves no data.
 
 from __future__ import annotations
 
+from irkit import hlo
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import elements, has_dynamic_shapes
+from irkit.iree_ops import tensors
 from irkit.mlir import ir
 
 
@@ -17,9 +19,8 @@ def dynamic_reshape(op: ir.OpView) -> Replacement:
     """Lowers a reshape from or to a symbolic size."""
     if not has_dynamic_shapes(op):
         return None
-    from irkit.iree_ops import tensors
 
     result = op.result.type
     sizes = result.shape if result.has_static_shape else elements(op.output_shape)
     shape = tensors.fixed_by(result, [tensors.extent(n) for n in sizes])
-    return tensors.cast(tensors.reshape(op.operand, shape), result.shape)
+    return hlo.cast(tensors.reshape(op.operand, shape), result)

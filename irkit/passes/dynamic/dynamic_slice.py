@@ -10,6 +10,8 @@ from __future__ import annotations
 from irkit import hlo
 from irkit.core import Replacement, pattern
 from irkit.hlo.sizes import elements, has_dynamic_shapes, length
+from irkit.iree_ops import tensors
+from irkit.kernels.builder import Index, ceil_div, maximum, minimum
 from irkit.mlir import integers, ir, stablehlo
 
 
@@ -18,10 +20,8 @@ def dynamic_slice(op: ir.OpView) -> Replacement:
     """Lowers a slice of or at a symbolic size."""
     if isinstance(op, stablehlo.DynamicSliceOp) and not has_dynamic_shapes(op):
         return None
-    from irkit.iree_ops import tensors
-    from irkit.kernels.builder import Index, ceil_div, maximum, minimum
 
-    bounds = tensors.extents(op.operand)
+    bounds = tensors.dims(op.operand)
     starts: list[hlo.Size]
     steps: list[Index]
     sizes: list[Index]

@@ -10,68 +10,58 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from irkit import hlo
-from irkit.core import Pass, Survey, replace
+from irkit import hlo, mlir
+from irkit.core import Survey, module_pass, replace
+from irkit.iree_ops import tensors
+from irkit.iree_ops.scalars import Scalar, const
+from irkit.kernels import elementwise
 from irkit.mlir import integers, ir
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from irkit.kernels.builder import Scalar
-
-    Scalars: TypeAlias = NDArray[Any]
+Scalars: TypeAlias = NDArray[Any]
 
 _DIMENSION = "stablehlo.get_dimension_size"
 _TYPES = frozenset({"i1", "i32", "i64"})
 _MOVES = frozenset({"stablehlo.reshape", "stablehlo.concatenate", "stablehlo.slice"})
 # Enough for the padding of a tensor of any practical rank.
-_MOST_ELEMENTS = 32
+MAX_ELEMENTS = 32
 
 
-@dataclass(frozen=True)
-class HostShapes(Pass):
+@module_pass(_DIMENSION)
+def host_shapes(module: ir.Module, survey: Survey) -> bool:
     """Moves arithmetic on symbolic sizes to the host."""
-
-    name = "host-shapes"
-
-    def needed(self, survey: Survey) -> bool:
-        return survey.has(_DIMENSION)
-
-    def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        on_host: dict[ir.Value, Scalars] = {}
-        constant: set[ir.Value] = set()
-        moved = []
-        # A survey lists an op after those that define its operands.
-        for op in survey.all_ops:
-            if len(op.results) != 1 or not (op.name == _DIMENSION or _can_evaluate(op, on_host, constant)):
-                continue
-            if op.name != _DIMENSION and constant.issuperset(op.operands):
-                constant.add(op.result)
-                continue
-            with op.context, op.location, ir.InsertionPoint(op):
-                on_host[op.result] = _evaluate(op, on_host)
-            moved.append(op)
-        for op in reversed(moved):
-            if any(True for _ in op.result.uses):
-                with op.context, op.location, ir.InsertionPoint(op):
-                    op.result.replace_all_uses_with(_tensor(op.result, on_host[op.result]))
-            op.erase()
-        return bool(moved)
+    on_host: dict[ir.Value, Scalars] = {}
+    constant: set[ir.Value] = set()
+    moved = []
+    # A survey lists an op after those that define its operands.
+    for op in survey.all_ops:
+        if len(op.results) != 1 or not (op.name == _DIMENSION or _can_evaluate(op, on_host, constant)):
+            continue
+        if op.name != _DIMENSION and constant.issuperset(op.operands):
+            constant.add(op.result)
+            continue
+        with op.location, ir.InsertionPoint(op):
+            on_host[op.result] = _evaluate(op, on_host)
+        moved.append(op)
+    for op in reversed(moved):
+        if mlir.is_used(op.result):
+            with op.location, ir.InsertionPoint(op):
+                op.result.replace_all_uses_with(_tensor(op.result, on_host[op.result]))
+        op.erase()
+    return bool(moved)
 
 
 def _is_small(tensor: ir.Type) -> bool:
     if not isinstance(tensor, ir.RankedTensorType) or not tensor.has_static_shape:
         return False
-    return 0 < math.prod(tensor.shape) <= _MOST_ELEMENTS and str(tensor.element_type) in _TYPES
+    return 0 < math.prod(tensor.shape) <= MAX_ELEMENTS and str(tensor.element_type) in _TYPES
 
 
 def _can_evaluate(op: ir.Operation, on_host: Container[ir.Value], constant: Container[ir.Value]) -> bool:
-    from irkit.kernels import elementwise
 
     if not all(value in on_host or value in constant for value in op.operands) or not _is_small(op.result.type):
         return False
@@ -84,7 +74,6 @@ def _can_evaluate(op: ir.Operation, on_host: Container[ir.Value], constant: Cont
 
 def _tensor(old: ir.Value, scalars: Scalars) -> ir.Value:
     """What stands for a value in the ops that stay. Those that only read it get the scalar itself."""
-    from irkit.iree_ops import tensors
 
     for reader in [use.owner.operation for use in old.uses if use.owner.operation.name == "tensor.extract"]:
         if scalars.size == 1:
@@ -101,13 +90,10 @@ def _array(scalars: list[Scalar], shape: list[int]) -> Scalars:
 
 
 def _evaluate(op: ir.Operation, on_host: dict[ir.Value, Scalars]) -> Scalars:
-    from irkit.iree_ops import tensors
-    from irkit.kernels import elementwise
-    from irkit.kernels.builder import const
 
     shape, name = op.result.type.shape, op.name.removeprefix("stablehlo.")
     if op.name == _DIMENSION:
-        size = tensors.extents(op.operands[0])[op.attributes["dimension"].value]
+        size = tensors.dims(op.operands[0])[op.attributes["dimension"].value]
         return _array([const(size, "i32") if isinstance(size, int) else size.astype("i32")], shape)
     if (known := hlo.constant_value(op.result)) is not None:
         return _array([const(int(n), hlo.dtype(op.result)) for n in known.flat], shape)

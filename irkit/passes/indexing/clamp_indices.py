@@ -29,7 +29,7 @@ def clamp_indices(op: ir.OpView) -> Replacement:
             op.operation.operands[position] = as_i32(op.operands[position])
         return op.results
     # A gather with a symbolic size is lowered whole by another repair, which clamps as it reads.
-    if not all(value.type.has_static_shape for value in (*op.operands, op.result)):
+    if hlo.has_dynamic_shapes(op):
         return None
     if 0 in op.operand.type.shape or 0 in op.result.type.shape:
         return hlo.full_like(op.result, 0)
@@ -42,7 +42,6 @@ def clamp_indices(op: ir.OpView) -> Replacement:
     known = hlo.constant_value(indices)
     if not limits or (known is not None and known.dtype == np.int32 and ((known >= 0) & (known <= last)).all()):
         return None
-    indices = as_i32(indices)
     upper = hlo.broadcast(hlo.constant(limits if along else limits[0], "i32"), shape, along)
-    op.operation.operands[1] = stablehlo.minimum(stablehlo.maximum(indices, hlo.full_like(indices, 0)), upper)
+    op.operation.operands[1] = as_i32(indices).maximum(0).minimum(upper)
     return op.results

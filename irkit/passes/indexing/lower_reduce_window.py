@@ -8,39 +8,33 @@ Instead: a kernel, which takes linear time where the windows are the prefixes of
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from irkit import hlo, mlir
-from irkit.core import Replacement
+from irkit.core import Replacement, pattern
+from irkit.kernels.windows import reduce_window
 from irkit.mlir import ir
-from irkit.passes._kernel import ToKernel, as_results, require_plain_tensors
-from irkit.targets import capabilities_of
+from irkit.passes._kernel import as_results, require_plain_tensors
+from irkit.targets import capabilities
 
 _IDENTITIES = {"stablehlo.add": 0, "stablehlo.maximum": -math.inf, "stablehlo.minimum": math.inf}
 _LARGEST_POOL = 64
 
 
-@dataclass(frozen=True)
-class LowerReduceWindow(ToKernel):
+@pattern("stablehlo.reduce_window", targets=())
+def lower_reduce_window(op: ir.OpView) -> Replacement:
     """Lowers `reduce_window` to a kernel."""
 
-    name = "lower-reduce-window"
-    ops = ("stablehlo.reduce_window",)
-
-    def rewrite(self, op: ir.OpView) -> Replacement:
-        from irkit.kernels.windows import reduce_window
-
-        require_plain_tensors(op)
-        rank = op.results[0].type.rank
-        names = ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
-        window, strides, base, dilations = (mlir.integers(op, name, [1] * rank) for name in names)
-        padding = mlir.integers(op, "padding", [0, 0] * rank)
-        if capabilities_of(self.targets).is_gpu and _is_pooling(op, window, base, padding):
-            return None
-        operands, inits, types = list(op.inputs), list(op.init_values), list(op.results.types)
-        return as_results(
-            op, reduce_window(operands, inits, op.regions[0], window, strides, base, dilations, padding, types)
-        )
+    require_plain_tensors(op)
+    rank = op.results[0].type.rank
+    names = ("window_dimensions", "window_strides", "base_dilations", "window_dilations")
+    window, strides, base, dilations = (mlir.integers(op, name, [1] * rank) for name in names)
+    padding = mlir.integers(op, "padding", [0, 0] * rank)
+    if capabilities().is_gpu and _is_pooling(op, window, base, padding):
+        return None
+    operands, inits, types = list(op.inputs), list(op.init_values), list(op.results.types)
+    return as_results(
+        op, reduce_window(operands, inits, op.regions[0], window, strides, base, dilations, padding, types)
+    )
 
 
 def _is_pooling(op: ir.OpView, window: list[int], base_dilations: list[int], padding: list[int]) -> bool:

@@ -7,28 +7,21 @@ Instead: a stable radix or merge sort, and for a small k one pass that keeps the
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import hlo
-from irkit.core import Replacement, refuse
+from irkit.core import Replacement, pattern, refuse
+from irkit.kernels.sort import sort, top_k
 from irkit.mlir import ir
-from irkit.passes._kernel import ToKernel, as_results, require_plain_tensors
+from irkit.passes._kernel import as_results, require_plain_tensors
 
 
-@dataclass(frozen=True)
-class LowerSort(ToKernel):
+@pattern("stablehlo.sort", "chlo.top_k", targets=())
+def lower_sort(op: ir.OpView) -> Replacement:
     """Lowers `sort` and `top_k` to kernels of the right complexity."""
 
-    name = "lower-sort"
-    ops = ("stablehlo.sort", "chlo.top_k")
-
-    def rewrite(self, op: ir.OpView) -> Replacement:
-        from irkit.kernels.sort import sort, top_k
-
-        require_plain_tensors(op)
-        if op.operation.name == "chlo.top_k":
-            if hlo.dtype(op.operands[0]).kind == "complex":
-                raise refuse(op, "is on complex numbers, which have no order")
-            return as_results(op, top_k(op.operands[0], op.attributes["k"].value))
-        axis = op.attributes["dimension"].value if "dimension" in op.attributes else -1
-        return as_results(op, sort(list(op.operands), axis % op.operands[0].type.rank, op.regions[0]))
+    require_plain_tensors(op)
+    if op.operation.name == "chlo.top_k":
+        if hlo.dtype(op.operands[0]).kind == "complex":
+            raise refuse(op, "is on complex numbers, which have no order")
+        return as_results(op, top_k(op.operands[0], op.attributes["k"].value))
+    axis = op.attributes["dimension"].value if "dimension" in op.attributes else -1
+    return as_results(op, sort(list(op.operands), axis % op.operands[0].type.rank, op.regions[0]))

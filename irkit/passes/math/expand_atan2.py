@@ -8,11 +8,10 @@ Instead: a series on the first half octant, and C's special cases.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
-from irkit.core import Replacement
-from irkit.hlo.array import Array, where
-from irkit.hlo.scalar_map import Expansion, Library, expand_float
+from irkit.core import Replacement, pattern
+from irkit.hlo import Array, where
+from irkit.hlo.scalar_map import expand_float
 from irkit.mlir import ir
 from irkit.numerics.floats import series
 
@@ -32,12 +31,7 @@ def _atan2(y: Array, x: Array) -> Array:
     return where(x.is_nan() | y.is_nan(), math.nan, angle.with_sign_of(y))
 
 
-@dataclass(frozen=True)
-class ExpandAtan2(Expansion):
+@pattern("stablehlo.atan2")
+def expand_atan2(op: ir.OpView) -> Replacement:
     """Computes `atan2` as C does."""
-
-    name = "expand-atan2"
-    ops = ("stablehlo.atan2",)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        return expand_float(op, library, _atan2)
+    return expand_float(op, _atan2)

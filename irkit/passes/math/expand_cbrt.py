@@ -8,11 +8,10 @@ Instead: a third of the exponent, and Halley's iteration on the mantissa.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
-from irkit.core import Replacement
-from irkit.hlo.array import Array, where
-from irkit.hlo.scalar_map import Expansion, Library, expand_float
+from irkit.core import Replacement, pattern
+from irkit.hlo import Array, where
+from irkit.hlo.scalar_map import expand_float
 from irkit.mlir import ir
 from irkit.numerics.floats import decompose, power_of_two
 
@@ -32,12 +31,7 @@ def _cbrt(x: Array) -> Array:
     return where((size > 0) & (size < math.inf), (root * power_of_two(third)).with_sign_of(x), x)
 
 
-@dataclass(frozen=True)
-class ExpandCbrt(Expansion):
+@pattern("stablehlo.cbrt")
+def expand_cbrt(op: ir.OpView) -> Replacement:
     """Computes `cbrt` over the whole range."""
-
-    name = "expand-cbrt"
-    ops = ("stablehlo.cbrt",)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        return expand_float(op, library, _cbrt)
+    return expand_float(op, _cbrt)

@@ -7,39 +7,26 @@ Instead: argument reduction and a series, in plain arithmetic.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from irkit.core import Replacement, Survey
-from irkit.hlo.scalar_map import Expansion, Library, element, expand_float
+from irkit import hlo
+from irkit.core import Replacement, pattern
+from irkit.hlo.scalar_map import expand_float
 from irkit.mlir import ir
-from irkit.numerics import exponential as _exponential
-from irkit.targets import capabilities_of
+from irkit.numerics import exponential
+from irkit.targets import capabilities
 
 _FORMULAS = {
-    "stablehlo.exponential": _exponential.exp,
-    "stablehlo.exponential_minus_one": _exponential.expm1,
-    "stablehlo.log": _exponential.log,
-    "stablehlo.log_plus_one": _exponential.log1p,
-    "stablehlo.logistic": _exponential.logistic,
-    "stablehlo.tanh": _exponential.tanh,
+    "stablehlo.exponential": exponential.exp,
+    "stablehlo.exponential_minus_one": exponential.expm1,
+    "stablehlo.log": exponential.log,
+    "stablehlo.log_plus_one": exponential.log1p,
+    "stablehlo.logistic": exponential.logistic,
+    "stablehlo.tanh": exponential.tanh,
 }
 
 
-@dataclass(frozen=True)
-class ExpandExponential(Expansion):
+@pattern(*_FORMULAS, targets=("cpu",))
+def expand_exponential(op: ir.OpView) -> Replacement:
     """Computes exponentials and logarithms with no system library."""
-
-    name = "expand-exponential"
-    ops = tuple(_FORMULAS)
-
-    targets: tuple[str, ...] = ("cpu",)
-
-    def needed(self, survey: Survey) -> bool:
-        return super().needed(survey) and (
-            "f64" in survey.element_types or not capabilities_of(self.targets).has_accurate_exp
-        )
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        if element(op.result) == "f64" or not capabilities_of(self.targets).has_accurate_exp:
-            return expand_float(op, library, _FORMULAS[op.operation.name])
-        return None
+    if hlo.element(op.result) == "f64" or not capabilities().has_accurate_exp:
+        return expand_float(op, _FORMULAS[op.operation.name])
+    return None

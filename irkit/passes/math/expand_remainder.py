@@ -8,11 +8,10 @@ Instead: the exact remainder of the mantissas, by modular exponentiation.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
-from irkit.core import Replacement
-from irkit.hlo.array import Array, where
-from irkit.hlo.scalar_map import Expansion, Library, expand_float
+from irkit.core import Replacement, pattern
+from irkit.hlo import Array, where
+from irkit.hlo.scalar_map import expand_float
 from irkit.mlir import ir
 from irkit.numerics.floats import decompose, format_of, scale
 
@@ -45,12 +44,7 @@ def _remainder(x: Array, y: Array) -> Array:
     return where(ordinary, size.with_sign_of(x), where(abs(x) < abs(y), x, math.nan))
 
 
-@dataclass(frozen=True)
-class ExpandRemainder(Expansion):
+@pattern("stablehlo.remainder")
+def expand_remainder(op: ir.OpView) -> Replacement:
     """Computes `remainder` on floats exactly, as C's `fmod` does."""
-
-    name = "expand-remainder"
-    ops = ("stablehlo.remainder",)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        return expand_float(op, library, _remainder)
+    return expand_float(op, _remainder)

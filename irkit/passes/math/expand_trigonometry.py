@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
 from fractions import Fraction
 
-from irkit.core import Replacement
-from irkit.hlo.array import Array, multiply_high, where
-from irkit.hlo.scalar_map import Expansion, Library, expand_float
+from irkit.core import Replacement, pattern
+from irkit.hlo import Array, where
+from irkit.hlo.scalar_map import expand_float
 from irkit.mlir import ir
 from irkit.numerics.floats import format_of, leading, leading_constant, series
+from irkit.numerics.integers import multiply_high
 
 _PRECISION = 1400
 
@@ -112,12 +112,7 @@ def _tan(x: Array) -> Array:
 _FORMULAS = {"stablehlo.sine": _sine, "stablehlo.cosine": _cosine, "stablehlo.tan": _tan}
 
 
-@dataclass(frozen=True)
-class ExpandTrigonometry(Expansion):
+@pattern(*_FORMULAS)
+def expand_trigonometry(op: ir.OpView) -> Replacement:
     """Computes sine, cosine and tangent to a few ulp at any argument."""
-
-    name = "expand-trigonometry"
-    ops = tuple(_FORMULAS)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        return expand_float(op, library, _FORMULAS[op.operation.name])
+    return expand_float(op, _FORMULAS[op.operation.name])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irkit import hlo
-from irkit.iree_ops.tensors import dynamic, extents, opaque, plane_types, signless
+from irkit.iree_ops.tensors import dims, dynamic, opaque, plane_types, signless
 from irkit.kernels.builder.kernel import copied
 from irkit.mlir import ir
 
@@ -24,7 +24,7 @@ def fresh_copy(tensor: ir.Value) -> ir.Value:
 def export_view(tensor: ir.Value) -> ir.Value:
     """A counted reference to the tensor's memory, once that is computed."""
     tensor = signless(tensor)
-    sizes = dynamic(extents(tensor))
+    sizes = dynamic(dims(tensor))
     attributes = {"source_encoding": ir.TypeAttr.get(tensor.type)}
     return ir.Operation.create(
         "hal.tensor.export", [ir.Type.parse("!hal.buffer_view")], [tensor, *sizes], attributes

@@ -9,8 +9,7 @@ import numpy as np
 from irkit import hlo
 from irkit.core import Pass, Survey, diagnose
 from irkit.errors import IrkitError
-from irkit.hlo.retype import read_constant, retype, splat_shape
-from irkit.hlo.scalar_map import element
+from irkit.hlo.retype import retype
 from irkit.mlir import ir
 
 _SINGLE = {"f64": "f32", "complex<f64>": "complex<f32>"}
@@ -29,21 +28,21 @@ class DemoteF64(Pass):
         errors = [
             diagnose(op, "needs the bits of an f64, which demotion to f32 does not keep")
             for op in survey.ops("stablehlo.bitcast_convert")
-            if (element(op.operands[0]) in _SINGLE) != (element(op.result) in _SINGLE)
+            if (hlo.element(op.operands[0]) in _SINGLE) != (hlo.element(op.result) in _SINGLE)
         ]
         for op in survey.ops("stablehlo.constant", "chlo.constant"):
-            if element(op.result) not in _SINGLE:
+            if hlo.element(op.result) not in _SINGLE:
                 continue
-            if (values := read_constant(op)) is None:
+            if (values := hlo.constant_value(op.result)) is None:
                 errors.append(diagnose(op, "holds its f64 values in a resource, which cannot be demoted"))
                 continue
             with np.errstate(over="ignore"):
-                single = hlo.dense(values, _SINGLE[element(op.result)], splat_shape(values, op.result))
+                single = hlo.dense(values, _SINGLE[hlo.element(op.result)])
             op.attributes["value"] = single
         if errors:
             raise IrkitError(*errors)
         for op in survey.ops("chlo.constant_like"):
-            if element(op.result) == "f64":
+            if hlo.element(op.result) == "f64":
                 op.attributes["value"] = ir.FloatAttr.get_f32(op.attributes["value"].value)
         for op in survey.all_ops:
             retype(op, _SINGLE)

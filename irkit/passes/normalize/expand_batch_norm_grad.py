@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from irkit import hlo
 from irkit.core import Replacement, pattern
-from irkit.hlo.array import Array
-from irkit.mlir import ir, stablehlo
+from irkit.hlo import Array
+from irkit.mlir import ir
 
 
 @pattern("stablehlo.batch_norm_grad")
@@ -19,22 +19,15 @@ def expand_batch_norm_grad(op: ir.OpView) -> Replacement:
     own, feature = hlo.dtype(op.operands[0]), op.feature_index.value
     wide = f"f{max(own.bits, 32)}"
     x, scale, mean, variance, gradient = (Array(operand).to(wide) for operand in op.operands)
-    shape = hlo.shape(x.value)
+    shape = hlo.shape(x)
     others = [axis for axis in range(len(shape)) if axis != feature]
 
     def spread(row: Array) -> Array:
-        return Array(hlo.broadcast(row.value, shape, [feature]))
-
-    def total(terms: Array) -> Array:
-        reduce = stablehlo.ReduceOp([mean.value.type], [terms.value], [hlo.constant(0, wide)], others)
-        block = reduce.regions[0].blocks.append(*[hlo.tensor_type([], wide)] * 2)
-        with ir.InsertionPoint(block):
-            stablehlo.return_([stablehlo.add(*block.arguments)])
-        return Array(reduce.result)
+        return hlo.spread(row, x, [feature])
 
     count = hlo.convert(hlo.size_value(hlo.product([shape[axis] for axis in others])), wide)
     inverse = (variance + op.epsilon.value).apply("rsqrt")
     normal = (x - spread(mean)) * spread(inverse)
-    by_scale, by_offset = total(gradient * normal), total(gradient)
-    correction = (spread(by_offset) + normal * spread(by_scale)) / Array(hlo.broadcast(count, shape))
-    return [y.to(own.mlir).value for y in (spread(scale * inverse) * (gradient - correction), by_scale, by_offset)]
+    by_scale, by_offset = hlo.reduce(gradient * normal, others), hlo.reduce(gradient, others)
+    correction = (spread(by_offset) + normal * spread(by_scale)) / count
+    return [y.to(own.mlir) for y in (spread(scale * inverse) * (gradient - correction), by_scale, by_offset)]

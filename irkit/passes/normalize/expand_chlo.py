@@ -7,12 +7,12 @@ Instead: StableHLO's own expansion, made first.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import hlo, mlir
-from irkit.core import Replacement, Survey, refuse, rewrite_each
+from irkit.core import Replacement, Survey, module_pass, refuse, rewrite_each
 from irkit.errors import IrkitError
-from irkit.hlo.scalar_map import Expansion, Library, as_type, element, inline
+from irkit.hlo.regions import scalar_types
+from irkit.hlo.retype import rebuilt
+from irkit.hlo.scalar_map import function, inline
 from irkit.mlir import ir
 
 _ELEMENTWISE = frozenset(
@@ -24,56 +24,34 @@ _ELEMENTWISE = frozenset(
 )  # fmt: skip
 
 
-def _names(survey: Survey) -> list[str]:
-    return [name for name in survey.names if name.startswith("chlo.") and name != "chlo.top_k"]
-
-
-@dataclass(frozen=True)
-class ExpandChlo(Expansion):
+@module_pass()
+def expand_chlo(module: ir.Module, survey: Survey) -> bool:
     """Expands CHLO's functions to StableHLO."""
+    return rewrite_each(
+        survey.ops(*(name for name in survey.names - {"chlo.top_k"} if name.startswith("chlo."))), _expand
+    )
 
-    name = "expand-chlo"
 
-    def needed(self, survey: Survey) -> bool:
-        return bool(_names(survey))
+def _expand(op: ir.OpView) -> Replacement:
+    name = op.operation.name
+    if name == "chlo.constant":
+        return mlir.stablehlo.constant(op.attributes["value"])
+    if name == "chlo.tan":
+        return hlo.cast(mlir.stablehlo.tan(op.operands[0]), op.result.type)
+    # An op with a region may use values from outside it, and so cannot move to a function. Its body is repaired.
+    if len(op.regions):
+        return None
 
-    def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        library = Library(module)
+    def expanded(results: list[ir.Type], *operands: ir.Value) -> list[ir.Value]:
+        alone = function("alone", [x.type for x in operands], lambda *x: rebuilt(op, x, results).results)
         try:
-            return rewrite_each(survey.ops(*_names(survey)), lambda op: self.expand(op, library))
-        finally:
-            library.drop_unused()
+            with mlir.translating_errors():
+                mlir.passmanager.PassManager.parse("func.func(chlo-legalize-to-stablehlo)").run(alone)
+        except IrkitError:
+            raise refuse(op, "has no expansion to StableHLO for these types") from None
+        return inline(alone, *operands)
 
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        name, operands = op.operation.name, list(op.operands)
-        if name == "chlo.constant":
-            return mlir.stablehlo.constant(op.attributes["value"])
-        if name == "chlo.tan":
-            return as_type(mlir.stablehlo.tan(operands[0]), op.result.type)
-        # An op with a region may use values from outside it, and so cannot move to a function. Its body is repaired.
-        if len(op.regions):
-            return None
-        # A map cannot return the two parts of a complex number.
-        scalar = name in _ELEMENTWISE and "complex" not in element(op.results[0])
-
-        def types(values: list[ir.Value]) -> list[ir.Type]:
-            return [hlo.tensor_type([], v.type.element_type) if scalar else v.type for v in values]
-
-        attributes = {key: op.attributes[key] for key in op.attributes}
-
-        def build(*arguments: ir.Value) -> list[ir.Value]:
-            return list(ir.Operation.create(name, types(list(op.results)), list(arguments), attributes).results)
-
-        def legalize(function: ir.Operation) -> None:
-            try:
-                with mlir.translating_errors():
-                    mlir.passmanager.PassManager.parse("func.func(chlo-legalize-to-stablehlo)").run(function)
-            except IrkitError:
-                function.erase()
-                raise refuse(op, "has no expansion to StableHLO for these types") from None
-
-        label = name.partition(".")[2] + "".join(f" {value}" for value in attributes.values())
-        function = library.function(label, types(operands), build, legalize)
-        if scalar and operands[0].type.rank:
-            return as_type(library.map_function(function, operands), op.result.type)
-        return inline(function, operands)
+    # A map cannot return the two parts of a complex number.
+    if name in _ELEMENTWISE and "complex" not in hlo.element(op.result):
+        return hlo.map_formula(op, lambda *x: expanded(scalar_types(op.results), *x)[0])
+    return expanded(list(op.results.types), *op.operands)

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 from irkit import hlo, mlir
 from irkit.core import Pattern, Replacement, refuse
-from irkit.hlo.array import Array, multiply_high, where
-from irkit.hlo.scalar_map import as_type
+from irkit.hlo import Array, where
 from irkit.hlo.sizes import elements
 from irkit.mlir import enum, ir
 from irkit.numerics.floats import format_of
+from irkit.numerics.integers import multiply_high
 from irkit.targets import targeting
 
 
@@ -34,7 +34,7 @@ class ExpandRng(Pattern):
         if hlo.dtype(op.results[-1]).kind == "complex":
             raise refuse(op, "cannot draw complex numbers")
         with targeting(self.targets):
-            return as_type(_draw(op), op.result.type) if op.operation.name == "stablehlo.rng" else _bits(op)
+            return hlo.cast(_draw(op), op.result.type) if op.operation.name == "stablehlo.rng" else _bits(op)
 
 
 def _bits(op: ir.OpView) -> Replacement:
@@ -59,7 +59,7 @@ def _draw(op: ir.OpView) -> ir.Value:
 
     if dtype.kind != "float":
         a, b = (bound.to(f"i{width}").bitcast(f"ui{width}") for bound in (a, b))
-        return (a + multiply_high(words(), b - a)).to(dtype.mlir).value
+        return (a + multiply_high(words(), b - a)).to(dtype.mlir)
 
     def unit() -> Array:
         """Uniform in [0, 1)."""
@@ -71,10 +71,10 @@ def _draw(op: ir.OpView) -> ir.Value:
     if enum(op, "rng_distribution") == "NORMAL":
         # Box and Muller.
         normal = (-2 * (1 - unit()).apply("log")).apply("sqrt") * (2 * math.pi * unit()).apply("cosine")
-        return (low + high * normal).to(dtype.mlir).value
+        return (low + high * normal).to(dtype.mlir)
     value = (low + (high - low) * unit()).to(dtype.mlir)
     # Rounding may reach the upper end, which the interval excludes.
-    return where(value < b, value, a).value
+    return where(value < b, value, a)
 
 
 def _fresh_bits(op: ir.OpView, shape: list[hlo.Size], element: str) -> ir.Value:

@@ -7,30 +7,28 @@ joined gets the parts themselves, so only the joins and splits at arguments, res
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from irkit import hlo, mlir
+from irkit.analysis import traits
 from irkit.analysis.traits import stablehlo_ops
 from irkit.core import Replacement, rewrite_each
-from irkit.hlo.retype import blocks, rebuilt
-from irkit.hlo.scalar_map import as_type
+from irkit.hlo import Array
+from irkit.hlo.retype import blocks, rebuilt, retyped
 from irkit.mlir import ir
 
-# The ops that only move elements, and how many of their first operands hold those; None for all.
-_MOVES: dict[str, int | None] = {
+Parts: TypeAlias = "ir.Value | Sequence[ir.Value]"
+
+_MOVES = traits.MOVES | stablehlo_ops("broadcast select set_dimension_size torch_index_select")
+# How many of their first operands hold the elements, where that is not one; None for all.
+_DATA: dict[str, int | None] = {
     **dict.fromkeys(stablehlo_ops("concatenate select")),
     **dict.fromkeys(stablehlo_ops("dynamic_pad dynamic_update_slice pad"), 2),
-    **dict.fromkeys(
-        stablehlo_ops(
-            "broadcast broadcast_in_dim dynamic_broadcast_in_dim dynamic_gather dynamic_reshape dynamic_slice gather "
-            "real_dynamic_slice reshape reverse set_dimension_size slice torch_index_select transpose"
-        ),
-        1,
-    ),
 }
-PRODUCTS = stablehlo_ops("convolution dot dot_general dynamic_conv einsum")
-_COMBINING = stablehlo_ops("reduce reduce_window scatter")
+DOTS = traits.CONTRACTIONS | stablehlo_ops("dot einsum")
+_COMBINING = traits.COMBINING - {"stablehlo.select_and_scatter"}
 # These take any number of values, so each one can become two.
-_VARIADIC = _COMBINING | stablehlo_ops("case if map optimization_barrier sort while")
+_VARIADIC = _COMBINING | traits.CONTROL | stablehlo_ops("map optimization_barrier sort")
 
 
 class Splitter:
@@ -60,7 +58,7 @@ class Splitter:
         """The parts of a value that was not joined here."""
         raise NotImplementedError
 
-    def compute(self, op: ir.Operation) -> Sequence[ir.Value] | None:
+    def compute(self, op: ir.Operation) -> Parts | None:
         """The parts of the one result of an op that does arithmetic; None if the op stays as it is."""
         raise NotImplementedError
 
@@ -76,22 +74,20 @@ class Splitter:
         return isinstance(type_, ir.RankedTensorType) and str(type_.element_type) in self.part_elements
 
     def part_type(self, type_: ir.Type) -> ir.Type:
-        if not self.is_split(type_):
-            return type_
-        return ir.RankedTensorType.get(type_.shape, ir.Type.parse(self.part_elements[str(type_.element_type)]))
+        return retyped(type_, self.part_elements) if self.is_split(type_) else type_
 
-    def parts(self, value: ir.Value) -> list[ir.Value]:
+    def parts(self, value: ir.Value) -> list[Array]:
         """Two parts, or a value of another type alone."""
         if not self.is_split(value.type):
-            return [value]
+            return [Array(value)]
         joined = mlir.producer(value, self.joiner)
-        return list(joined.operands) if joined else self.take_apart(value)
+        return list(map(Array, joined.operands if joined else self.take_apart(value)))
 
-    def alike(self, values: Sequence[ir.Value]) -> list[list[ir.Value]]:
+    def alike(self, values: Sequence[ir.Value]) -> list[list[Array]]:
         """The parts of each value, with those of a scalar broadcast to the others' shape."""
         parts = [self.parts(value) for value in values]
-        shape = hlo.shape(max((own[0] for own in parts), key=lambda part: part.type.rank))
-        return [[p if p.type.rank == len(shape) else hlo.broadcast(p, shape) for p in own] for own in parts]
+        model = max((own[0] for own in parts), key=lambda part: part.type.rank)
+        return [list(map(model.like, own)) for own in parts]
 
     def _part_types(self, types: Iterable[ir.Type]) -> list[ir.Type]:
         return [self.part_type(t) for t in types for _ in range(1 + self.is_split(t))]
@@ -104,7 +100,7 @@ class Splitter:
         remaining = iter(flat)
 
         def join(type_: ir.Type) -> ir.Value:
-            parts = [as_type(next(remaining), part) for part in self._part_types([type_])]
+            parts = [hlo.cast(next(remaining), part) for part in self._part_types([type_])]
             return ir.Operation.create(self.joiner, [type_], parts).result if len(parts) == 2 else parts[0]
 
         return [join(type_) for type_ in types]
@@ -132,9 +128,10 @@ class Splitter:
         if len(op.results) != 1 or op.name == self.joiner:
             return None
         results = self._without_region(op)
+        results = [results] if isinstance(results, ir.Value) else results
         return None if results is None else self._joined(results, op.results.types)
 
-    def _without_region(self, op: ir.Operation) -> Sequence[ir.Value] | None:
+    def _without_region(self, op: ir.Operation) -> Parts | None:
         operands, result = list(op.operands), self.part_type(op.result.type)
         if op.name == "stablehlo.get_dimension_size":
             return [rebuilt(op, self.parts(operands[0])[:1], [result]).result]
@@ -142,7 +139,7 @@ class Splitter:
             return self.compute(op)
         if not self.is_split(op.result.type):
             return None
-        data = operands[: _MOVES.get(op.name)]
+        data = operands[: _DATA.get(op.name, 1)] if op.name in _MOVES else operands
         return [rebuilt(op, [*parts, *operands[len(data) :]], [result]).result for parts in self._each_part(data)]
 
     def _function(self, op: ir.Operation) -> Replacement:
@@ -205,9 +202,3 @@ def _in_order(block: ir.Block) -> Iterator[ir.Operation]:
         yield op
         for inner in blocks(op) if op.name.startswith(("stablehlo.", "func.")) else ():
             yield from _in_order(inner)
-
-
-def erase_unused(module: ir.Module, *names: str) -> None:
-    for op in reversed(mlir.walk(module, *names)):
-        if not any(True for _ in op.result.uses):
-            op.erase()

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from irkit import hlo
 from irkit.core import Pattern, Replacement, Survey
 from irkit.hlo.retype import rebuilt, retype, retyped
-from irkit.hlo.scalar_map import element
 from irkit.mlir import ir
 
 _SINGLE = {"f16": "f32", "bf16": "f32"}
@@ -29,7 +28,7 @@ class AccumulateWide(Pattern):
         return super().needed(survey) and not survey.element_types.isdisjoint(_SINGLE)
 
     def rewrite(self, op: ir.OpView) -> Replacement:
-        if len(op.results) != 1 or (own := element(op.results[0])) not in _SINGLE:
+        if len(op.results) != 1 or (own := hlo.element(op.results[0])) not in _SINGLE:
             return None
         operands = list(op.operands)
         if len(op.regions):

@@ -7,25 +7,19 @@ Instead: `or`, as specified, and for a product whether the count of true terms i
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import hlo
-from irkit.core import Replacement
+from irkit.analysis import traits
+from irkit.core import Replacement, pattern
 from irkit.hlo.retype import rebuilt, retyped
-from irkit.hlo.scalar_map import Expansion, Library
 from irkit.mlir import ir, stablehlo
 
 
-@dataclass(frozen=True)
-class AddBool(Expansion):
+@pattern("stablehlo.add", "stablehlo.dot", *traits.CONTRACTIONS, elements=["i1"])
+def add_bool(op: ir.OpView) -> Replacement:
     """Adds truth values with `or`."""
-
-    name = "add-bool"
-    ops = tuple(f"stablehlo.{name}" for name in ("add", "dot", "dot_general", "convolution"))
-    elements = ("i1",)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        if op.operation.name == "stablehlo.add":
-            return stablehlo.or_(*op.operands)
-        operands = [hlo.convert(operand, "f32") for operand in op.operands]
-        return hlo.compare("NE", rebuilt(op, operands, [retyped(op.result.type, {"i1": "f32"})]).result, 0)
+    if hlo.element(op.result) != "i1":
+        return None
+    if op.operation.name == "stablehlo.add":
+        return stablehlo.or_(*op.operands)
+    operands = [hlo.convert(operand, "f32") for operand in op.operands]
+    return hlo.compare("NE", rebuilt(op, operands, [retyped(op.result.type, {"i1": "f32"})]).result, 0)

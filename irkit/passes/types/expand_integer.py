@@ -7,14 +7,13 @@ Instead: formulas in the ops that those targets get right.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import hlo
-from irkit.core import Replacement, Survey
-from irkit.hlo.array import Array, multiply_high, where
-from irkit.hlo.scalar_map import Expansion, Formula, Library
+from irkit.core import Replacement, pattern
+from irkit.hlo import Array, where
+from irkit.hlo.scalar_map import Formula
 from irkit.mlir import ir
-from irkit.targets import capabilities_of
+from irkit.numerics.integers import multiply_high
+from irkit.targets import capabilities
 
 
 def _words(x: Array) -> list[Array]:
@@ -81,24 +80,17 @@ _FORMULAS: dict[str, Formula] = {
 }
 
 
-@dataclass(frozen=True)
-class ExpandInteger(Expansion):
+@pattern(
+    *(f"stablehlo.{name}" for name in _FORMULAS),
+    targets=("vulkan",),
+    when=lambda able: able.uses_vmvx or able.uses_spirv,
+)
+def expand_integer(op: ir.OpView) -> Replacement:
     """Spells out the integer ops that VMVX and SPIR-V lack or get wrong."""
-
-    name = "expand-integer"
-    ops = tuple(f"stablehlo.{name}" for name in _FORMULAS)
-
-    targets: tuple[str, ...] = ("vulkan",)
-
-    def needed(self, survey: Survey) -> bool:
-        able = capabilities_of(self.targets)
-        return (able.uses_vmvx or able.uses_spirv) and super().needed(survey)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        name, dtype = op.operation.name.partition(".")[2], hlo.dtype(op.result)
-        if dtype.kind not in ("signed", "unsigned") or dtype.bits < 32:
-            return None
-        is_faulty = dtype.bits == 64 or (name == "remainder" and dtype.kind == "signed")
-        if name == "popcnt" or (is_faulty and capabilities_of(self.targets).uses_spirv):
-            return library.map(name, _FORMULAS[name], *op.operands)
+    name, dtype = op.operation.name.partition(".")[2], hlo.dtype(op.result)
+    if dtype.kind not in ("signed", "unsigned") or dtype.bits < 32:
         return None
+    is_faulty = dtype.bits == 64 or (name == "remainder" and dtype.kind == "signed")
+    if name == "popcnt" or (is_faulty and capabilities().uses_spirv):
+        return hlo.map_formula(op, _FORMULAS[name])
+    return None

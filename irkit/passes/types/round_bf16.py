@@ -7,24 +7,15 @@ Instead: the f32 is rounded first, by ops on its bits.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import hlo
-from irkit.core import Replacement
-from irkit.hlo.scalar_map import Expansion, Library, element
+from irkit.core import Replacement, pattern
 from irkit.mlir import ir, stablehlo
 
 
-@dataclass(frozen=True)
-class RoundBf16(Expansion):
+@pattern("stablehlo.convert", elements=["bf16"])
+def round_bf16(op: ir.OpView) -> Replacement:
     """Keeps the rounding of a conversion to bf16."""
-
-    name = "round-bf16"
-    ops = ("stablehlo.convert",)
-    elements = ("bf16",)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        if element(op.operand) == "bf16" or all(use.owner.operation.name == "func.return" for use in op.result.uses):
-            return None
-        op.operands[0] = stablehlo.reduce_precision(hlo.convert(op.operand, "f32"), 8, 7)
-        return op.results
+    if hlo.element(op.operand) == "bf16" or all(use.owner.operation.name == "func.return" for use in op.result.uses):
+        return None
+    op.operands[0] = stablehlo.reduce_precision(hlo.convert(op.operand, "f32"), 8, 7)
+    return op.results

@@ -8,21 +8,19 @@ Instead: two real tensors, through loops, calls and regions too. Only arguments,
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from types import MappingProxyType
-
-import numpy as np
+from collections.abc import Callable
 
 from irkit import hlo, mlir
-from irkit.core import Pass, Survey, refuse
-from irkit.hlo.array import Array
-from irkit.hlo.retype import read_constant, rebuilt, splat_shape
+from irkit.analysis.traits import stablehlo_ops
+from irkit.core import Survey, erase_unused, module_pass, refuse
+from irkit.hlo import Array
+from irkit.hlo.retype import rebuilt
 from irkit.mlir import enum, ir, stablehlo
 from irkit.numerics import complex as _complex
 from irkit.numerics.complex import Complex
-from irkit.passes.types._splitting import PRODUCTS, Splitter, erase_unused, stablehlo_ops
+from irkit.passes.types._splitting import DOTS, Parts, Splitter
 
+_PARTS = {"complex<f32>": "f32", "complex<f64>": "f64"}
 _FORMULAS: dict[str, Callable[..., Complex | Array]] = {
     "stablehlo.abs": _complex.magnitude,
     "stablehlo.atan2": _complex.atan2,
@@ -47,24 +45,17 @@ _FORMULAS: dict[str, Callable[..., Complex | Array]] = {
 }
 
 
-@dataclass(frozen=True)
-class SplitComplex(Pass):
+@module_pass(elements=_PARTS)
+def split_complex(module: ir.Module, survey: Survey) -> None:
     """Carries each complex tensor as its real and imaginary parts."""
-
-    name = "split-complex"
-
-    def needed(self, survey: Survey) -> bool:
-        return not survey.element_types.isdisjoint(_Parts.part_elements)
-
-    def apply(self, module: ir.Module) -> None:
-        try:
-            _Parts(module).run()
-        finally:
-            erase_unused(module, "stablehlo.real", "stablehlo.imag", "stablehlo.complex")
+    try:
+        _Parts(module).run()
+    finally:
+        erase_unused(module, stablehlo_ops("complex imag real"))
 
 
 class _Parts(Splitter):
-    part_elements = MappingProxyType({"complex<f32>": "f32", "complex<f64>": "f64"})
+    part_elements = _PARTS
     partwise = stablehlo_ops("add negate subtract")
     joiner = "stablehlo.complex"
 
@@ -73,42 +64,41 @@ class _Parts(Splitter):
 
     def _number(self, value: ir.Value) -> Complex:
         re, *im = self.parts(value)
-        return Complex(Array(re), Array(im[0] if im else hlo.full_like(re, 0)))
+        return Complex(re, im[0] if im else re.like(0))
 
-    def compute(self, op: ir.Operation) -> Sequence[ir.Value] | None:
+    def compute(self, op: ir.Operation) -> Parts | None:
         name, operands = op.name.removeprefix("stablehlo."), list(op.operands)
         result = self.part_type(op.result.type)
-        if op.name in PRODUCTS:
-            return self._product(op) if self.is_split(op.result.type) else None
+        if op.name in DOTS:
+            return self._contraction(op) if self.is_split(op.result.type) else None
         if op.name in _FORMULAS:
-            return _values(_FORMULAS[op.name](*map(self._number, operands)))
+            return _FORMULAS[op.name](*map(self._number, operands))
         if name in ("real", "imag") and mlir.producer(operands[0], self.joiner):
-            return [self.parts(operands[0])[name == "imag"]]
+            return self.parts(operands[0])[name == "imag"]
         if name in ("iota", "dynamic_iota"):
-            return _values(self._number(rebuilt(op, operands, [result]).result))
+            return self._number(rebuilt(op, operands, [result]).result)
         if name == "compare":
-            return _values(_complex.compare(enum(op, "comparison_direction"), *map(self._number, operands)))
+            return _complex.compare(enum(op, "comparison_direction"), *map(self._number, operands))
         if name == "clamp":
-            low, x, high = (Complex(*map(Array, own)) for own in self.alike(operands))
-            return _values(_complex.minimum(_complex.maximum(x, low), high))
+            low, x, high = (Complex(*own) for own in self.alike(operands))
+            return _complex.minimum(_complex.maximum(x, low), high)
         if name == "convert":
             return self._convert(operands[0], op.result.type)
         if name == "bitcast_convert" and operands[0].type == op.result.type:
             return self.parts(operands[0])
-        if name == "constant" and (values := read_constant(op)) is not None:
-            shape = splat_shape(values, op.result)
-            return [stablehlo.constant(hlo.dense(f(values), result.element_type, shape)) for f in (np.real, np.imag)]
+        if name == "constant" and (values := hlo.constant_value(op.result)) is not None:
+            return [hlo.constant(part, result.element_type) for part in (values.real, values.imag)]
         if name == "remainder":
             raise refuse(op, "is not defined on complex numbers")
         return None
 
-    def _convert(self, value: ir.Value, result: ir.Type) -> list[ir.Value]:
+    def _convert(self, value: ir.Value, result: ir.Type) -> Parts:
         z, element = self._number(value), self.part_type(result).element_type
         if self.is_split(result):
-            return _values(Complex(z.re.to(element), z.im.to(element)))
-        return _values(~_complex.is_zero(z) if str(element) == "i1" else z.re.to(element))
+            return Complex(z.re.to(element), z.im.to(element))
+        return ~_complex.is_zero(z) if str(element) == "i1" else z.re.to(element)
 
-    def _product(self, op: ir.Operation) -> list[ir.Value]:
+    def _contraction(self, op: ir.Operation) -> list[ir.Value]:
         lhs, rhs, *rest = op.operands
         result = self.part_type(op.result.type)
         # By their power of i.
@@ -120,7 +110,3 @@ class _Parts(Splitter):
         if len(terms[1]) == 2:
             return [re, stablehlo.add(*terms[1])]
         return [re, *(terms[1] or [hlo.full_like(re, 0)])]
-
-
-def _values(number: Complex | Array) -> list[ir.Value]:
-    return [number.value] if isinstance(number, Array) else [number.re.value, number.im.value]

@@ -10,23 +10,23 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from types import MappingProxyType
 
 import numpy as np
 
 from irkit import hlo, mlir
-from irkit.core import Pass, Replacement, Survey, refuse, rewrite_each
-from irkit.hlo.array import Array
+from irkit.analysis.traits import stablehlo_ops
+from irkit.core import Replacement, Survey, erase_unused, module_pass, refuse, rewrite_each
+from irkit.hlo import Array
+from irkit.hlo.constants import is_splat
 from irkit.hlo.retype import rebuilt
-from irkit.hlo.scalar_map import as_type, element
+from irkit.iree_ops.reinterpret import half, join_halves
 from irkit.mlir import enum, ir, stablehlo
 from irkit.numerics import words as _words
 from irkit.numerics.words import WORD, Long
-from irkit.passes.types._splitting import PRODUCTS, Splitter, erase_unused, stablehlo_ops
-from irkit.targets import capabilities_of
+from irkit.passes.types._splitting import DOTS, Splitter
 
 _JOIN, _HALF = "irkit.join", "irkit.half"
+_PARTS = {"i64": WORD, "ui64": WORD}
 _FORMULAS: dict[str, Callable[..., Long]] = {
     "add": _words.add,
     "subtract": _words.subtract,
@@ -47,27 +47,18 @@ _INDICES: dict[str, Callable[[int], Sequence[int]]] = {
     "stablehlo.scatter": lambda n: [n // 2],
 }
 # A word holds the sum of this many products of bytes.
-_MOST_TERMS = 1 << 16
+MAX_TERMS = 1 << 16
 
 
-@dataclass(frozen=True)
-class SplitInt64(Pass):
+@module_pass(elements=_PARTS, targets=("vulkan",), when=lambda able: not able.has_i64)
+def split_int64(module: ir.Module, survey: Survey) -> None:
     """Carries each tensor of 64-bit integers as two of 32."""
-
-    name = "split-int64"
-
-    targets: tuple[str, ...] = ("vulkan",)
-
-    def needed(self, survey: Survey) -> bool:
-        return not capabilities_of(self.targets).has_i64 and not survey.element_types.isdisjoint(_Words.part_elements)
-
-    def apply(self, module: ir.Module) -> None:
-        rewrite_each(mlir.walk(module, *_INDICES), _narrow_indices)
-        try:
-            _Words(module).run()
-        finally:
-            erase_unused(module, _JOIN, _HALF, "stablehlo.constant")
-            rewrite_each(mlir.walk(module, _JOIN, _HALF), _materialize)
+    rewrite_each(survey.ops(*_INDICES), _narrow_indices)
+    try:
+        _Words(module).run()
+    finally:
+        erase_unused(module, [_JOIN, _HALF, "stablehlo.constant"])
+        rewrite_each(mlir.walk(module, _JOIN, _HALF), _materialize)
 
 
 def _size_values(module: ir.Module) -> set[ir.Value]:
@@ -86,36 +77,35 @@ def _size_values(module: ir.Module) -> set[ir.Value]:
 
 def _narrow_indices(op: ir.OpView) -> Replacement:
     positions = _INDICES[op.operation.name](len(op.operands))
-    if not any(element(op.operands[position]) in _Words.part_elements for position in positions):
+    if not any(hlo.element(op.operands[position]) in _PARTS for position in positions):
         return None
     for position in positions:
         index = Array(op.operands[position])
         low, high = -(2**31) if index.dtype.kind == "signed" else 0, 2**31 - 1
-        if (known := hlo.constant_value(index.value)) is not None:
+        if (known := hlo.constant_value(index)) is not None:
             op.operands[position] = hlo.constant(known.clip(low, high), "i32")
         else:
-            op.operands[position] = index.apply("maximum", low).apply("minimum", high).to("i32").value
+            op.operands[position] = index.maximum(low).minimum(high).to("i32")
     return op.results
 
 
 def _materialize(op: ir.OpView) -> Replacement:
     """A scalar may be in a region, where there is no memory to read another way."""
-    from irkit.iree_ops.reinterpret import half, join_halves
 
     result, operands = op.result.type, [Array(operand) for operand in op.operands]
     if op.operation.name == _JOIN:
         if result.rank:
             return join_halves(list(op.operands), result)
         low, high = (word.to(result.element_type) for word in operands)
-        return (low | (high << 32)).value
+        return low | (high << 32)
     which = op.attributes["which"].value
     if result.rank:
-        return as_type(half(op.operands[0], which, result.element_type), result)
-    return (operands[0] >> 32 if which else operands[0]).to(WORD).value
+        return hlo.cast(half(op.operands[0], which, result.element_type), result)
+    return (operands[0] >> 32 if which else operands[0]).to(WORD)
 
 
 class _Words(Splitter):
-    part_elements = MappingProxyType({"i64": WORD, "ui64": WORD})
+    part_elements = _PARTS
     partwise = stablehlo_ops("and not or xor")
     joiner = _JOIN
 
@@ -128,22 +118,15 @@ class _Words(Splitter):
 
     def take_apart(self, value: ir.Value) -> list[ir.Value]:
         if (known := hlo.constant_value(value)) is not None:
-            splat = known.size and not any(known.strides)
-            words = [((known.flat[0] if splat else known) >> shift).astype(np.uint32) for shift in (0, 32)]
+            words = [((known.flat[0] if is_splat(known) else known) >> shift).astype(np.uint32) for shift in (0, 32)]
             return [stablehlo.constant(hlo.dense(word, WORD, known.shape)) for word in words]
         halves = ({"which": ir.IntegerAttr.get(ir.IndexType.get(), which)} for which in (0, 1))
         return [ir.Operation.create(_HALF, [self.part_type(value.type)], [value], which).result for which in halves]
 
     def _long(self, value: ir.Value) -> Long:
-        return Long(*map(Array, self.parts(value))) if self.is_split(value.type) else _words.from_word(Array(value))
+        return Long(*self.parts(value)) if self.is_split(value.type) else _words.from_word(Array(value))
 
-    def compute(self, op: ir.Operation) -> Sequence[ir.Value] | None:
-        result = self._compute(op)
-        if result is None:
-            return None
-        return [result.value] if isinstance(result, Array) else [result.low.value, result.high.value]
-
-    def _compute(self, op: ir.Operation) -> Long | Array | None:
+    def compute(self, op: ir.Operation) -> Long | Array | None:
         name, operands = op.name.removeprefix("stablehlo."), list(op.operands)
         if op.name == _HALF and mlir.producer(operands[0], _JOIN):
             return self._long(operands[0])[op.attributes["which"].value]
@@ -151,8 +134,8 @@ class _Words(Splitter):
             return _FORMULAS[name](*map(self._long, operands))
         if name in ("iota", "dynamic_iota") and self.is_split(op.result.type):
             return self._long(rebuilt(op, operands, [self.part_type(op.result.type)]).result)
-        if op.name in PRODUCTS and self.is_split(op.result.type):
-            return self._product(op)
+        if op.name in DOTS and self.is_split(op.result.type):
+            return self._contraction(op)
         if name == "bitcast_convert" and self.is_split(operands[0].type) and self.is_split(op.result.type):
             return self._long(operands[0])
         if name == "convert":
@@ -160,7 +143,7 @@ class _Words(Splitter):
         if name not in ("compare", "maximum", "minimum", "clamp"):
             return None
         signed = hlo.dtype(operands[0]).kind == "signed"
-        x, y, *others = (Long(*map(Array, own)) for own in self.alike(operands))
+        x, y, *others = (Long(*own) for own in self.alike(operands))
         if name == "compare":
             return _words.compare(enum(op, "comparison_direction"), x, y, signed)
         result = _words.choose(_words.compare("LT" if name == "minimum" else "GT", x, y, signed), x, y)
@@ -177,18 +160,18 @@ class _Words(Splitter):
             return _words.to_float(x, source.kind == "signed").to(target.mlir)
         return (x.low | x.high).ne(0) if target.kind == "bool" else x.low.to(target.mlir)
 
-    def _product(self, op: ir.Operation) -> Long:
+    def _contraction(self, op: ir.Operation) -> Long:
         """The product of the low words needs its carries, so it is made of products of their bytes."""
         lhs, rhs, *rest = op.operands
         axes: Sequence[int] = range(rhs.type.rank)
         if op.name == "stablehlo.dot_general":
             axes = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"]).rhs_contracting_dimensions
-        if any(map(rhs.type.is_dynamic_dim, axes)) or math.prod(rhs.type.shape[axis] for axis in axes) > _MOST_TERMS:
-            raise refuse(op, f"may sum more than {_MOST_TERMS} products of 64 bits, which a shader cannot do exactly")
-        result = ir.RankedTensorType.get(op.result.type.shape, hlo.element_type("i32"))
+        if any(map(rhs.type.is_dynamic_dim, axes)) or math.prod(rhs.type.shape[axis] for axis in axes) > MAX_TERMS:
+            raise refuse(op, f"may sum more than {MAX_TERMS} products of 64 bits, which a shader cannot do exactly")
+        result = hlo.tensor_type(op.result.type.shape, "i32")
 
         def product(a: Array, b: Array) -> Array:
-            return Array(rebuilt(op, [a.bits().value, b.bits().value, *rest], [result]).result).bitcast(WORD)
+            return Array(rebuilt(op, [a.bits(), b.bits(), *rest], [result]).result).bitcast(WORD)
 
         x, y = self._long(lhs), self._long(rhs)
         high = product(x.low, y.high) + product(x.high, y.low)

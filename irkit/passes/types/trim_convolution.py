@@ -17,7 +17,7 @@ from irkit.mlir import ir, stablehlo
 @pattern("stablehlo.convolution")
 def trim_convolution(op: ir.OpView) -> Replacement:
     """Drops the input that a convolution's only window does not reach."""
-    if not all(value.type.has_static_shape for value in (*op.operands, op.result)):
+    if hlo.has_dynamic_shapes(op):
         return None
     image, kernel, result = (value.type.shape for value in (*op.operands, op.result))
     if 0 in (*image, *kernel):

@@ -10,37 +10,29 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from irkit import dtypes, hlo, mlir
-from irkit.core import Pass, Replacement, Survey, rewrite_each
+from irkit import dtypes, hlo
+from irkit.core import Replacement, Survey, module_pass, rewrite_each
+from irkit.hlo import Array
+from irkit.iree_ops.packing import pack, unpack
 from irkit.mlir import ir, stablehlo
 from irkit.numerics import narrow_types
-from irkit.targets import capabilities_of
+from irkit.numerics.narrow_formats import from_bits, to_bits
+from irkit.targets import capabilities
 
+_TINY = narrow_types.INTEGERS + narrow_types.FLOATS
 _SHORT = ("i8", "ui8", "i16", "ui16", "f16", "bf16")
 # IREE's runtime has no name for the other small floats, so those cross the interface as `i8`, one to a byte.
 _NAMED_FLOATS = frozenset({"f8E5M2", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E8M0FNU", "f16", "bf16"})
 
 
-@dataclass(frozen=True)
-class WidenTypes(Pass):
+@module_pass(elements=_TINY + _SHORT, targets=("cpu",))
+def widen_types(module: ir.Module, survey: Survey) -> bool:
     """Computes in wider types what the targets cannot in narrow ones."""
-
-    name = "widen-types"
-
-    targets: tuple[str, ...] = ("cpu",)
-
-    def _narrow(self) -> tuple[str, ...]:
-        short = () if capabilities_of(self.targets).has_short_types else _SHORT
-        return (*narrow_types.INTEGERS, *narrow_types.FLOATS, *short)
-
-    def needed(self, survey: Survey) -> bool:
-        return not survey.element_types.isdisjoint(self._narrow())
-
-    def apply(self, module: ir.Module) -> None:
-        rewrite_each(mlir.walk(module, "stablehlo.bitcast_convert"), _through_integers)
-        narrow_types.widen(
-            module, self._narrow(), _Storage(word=8 if capabilities_of(self.targets).has_byte_access else 32)
-        )
+    narrow = _TINY if capabilities().has_short_types else _TINY + _SHORT
+    if survey.element_types.isdisjoint(narrow):
+        return False
+    rewrite_each(survey.ops("stablehlo.bitcast_convert"), _through_integers)
+    return narrow_types.widen(module, narrow, _Storage(word=8 if capabilities().has_byte_access else 32))
 
 
 def _through_integers(op: ir.OpView) -> Replacement:
@@ -49,7 +41,7 @@ def _through_integers(op: ir.OpView) -> Replacement:
     source, target = ("ui4" if str(t.element_type) == "f4E2M1FN" else t.element_type for t in types)
     if types[0].rank == types[1].rank or "ui4" not in (source, target):
         return None
-    result = ir.RankedTensorType.get(types[1].shape, hlo.element_type(target))
+    result = hlo.tensor_type(types[1].shape, target)
     return hlo.bitcast(stablehlo.bitcast_convert(result, hlo.bitcast(op.operand, source)), types[1].element_type)
 
 
@@ -64,16 +56,14 @@ class _Storage:
         fills_bytes = math.prod(n for n in type.shape if n >= 0) * element.bits % 8 == 0
         if element.mlir in _NAMED_FLOATS or (element.kind != "float" and fills_bytes):
             return type
-        return ir.RankedTensorType.get(type.shape, hlo.element_type("ui8" if element.kind == "unsigned" else "i8"))
+        return hlo.tensor_type(type.shape, "ui8" if element.kind == "unsigned" else "i8")
 
     def load(self, stored: ir.Value, type: ir.Type) -> ir.Value:
-        from irkit.iree_ops.packing import unpack
 
-        return narrow_types.from_bits(unpack(stored, self.word), str(type.element_type))
+        return from_bits(Array(unpack(stored, self.word)), str(type.element_type))
 
     def store(self, carried: ir.Value, type: ir.Type) -> ir.Value:
-        from irkit.iree_ops.packing import pack
 
         stored = self.stored(type).element_type
         encoded = type.element_type if isinstance(type.element_type, ir.FloatType) else stored
-        return pack(narrow_types.to_bits(carried, str(encoded)), stored, self.word)
+        return pack(to_bits(Array(carried), str(encoded)), stored, self.word)

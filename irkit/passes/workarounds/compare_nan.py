@@ -7,13 +7,11 @@ Instead: only the comparisons that it gets right, and a test of the bits for NaN
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from irkit.core import Replacement, Survey
-from irkit.hlo.array import Array, where
-from irkit.hlo.scalar_map import Expansion, Formula, Library
+from irkit import hlo
+from irkit.core import Replacement, pattern
+from irkit.hlo import Array, where
+from irkit.hlo.scalar_map import Formula
 from irkit.mlir import enum, ir
-from irkit.targets import capabilities_of
 
 
 def _against_infinity(direction: str, x: Array) -> Array:
@@ -35,21 +33,13 @@ _FORMULAS: dict[str, Formula] = {
 }
 
 
-@dataclass(frozen=True)
-class CompareNan(Expansion):
+@pattern(
+    "stablehlo.compare", "stablehlo.is_finite", "stablehlo.sign", targets=("vmvx",), when=lambda able: able.uses_vmvx
+)
+def compare_nan(op: ir.OpView) -> Replacement:
     """Keeps comparisons with NaN right on VMVX."""
-
-    name = "compare-nan"
-    ops = ("stablehlo.compare", "stablehlo.is_finite", "stablehlo.sign")
-
-    targets: tuple[str, ...] = ("vmvx",)
-
-    def needed(self, survey: Survey) -> bool:
-        return capabilities_of(self.targets).uses_vmvx and super().needed(survey)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        name = enum(op, "comparison_direction") or op.operation.name.partition(".")[2]
-        is_float = isinstance(op.operands[0].type.element_type, ir.FloatType)
-        if not is_float or name not in _FORMULAS or enum(op, "compare_type") == "TOTALORDER":
-            return None
-        return library.map(name.lower(), _FORMULAS[name], *op.operands)
+    name = enum(op, "comparison_direction") or op.operation.name.partition(".")[2]
+    is_float = isinstance(op.operands[0].type.element_type, ir.FloatType)
+    if not is_float or name not in _FORMULAS or enum(op, "compare_type") == "TOTALORDER":
+        return None
+    return hlo.map_formula(op, _FORMULAS[name], name.lower())

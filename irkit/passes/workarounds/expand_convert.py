@@ -7,14 +7,10 @@ Instead: the fraction is dropped first, and an f64 is taken apart in integers.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import hlo
-from irkit.core import Replacement, Survey
-from irkit.hlo.array import Array, where
-from irkit.hlo.scalar_map import Expansion, Library
+from irkit.core import Replacement, pattern
+from irkit.hlo import Array, where
 from irkit.mlir import ir
-from irkit.targets import capabilities_of
 
 _FRACTION = (1 << 52) - 1
 
@@ -37,29 +33,19 @@ def _double_to_single(x: Array) -> Array:
     return (code | ((x.bits() >> 63) << 31)).to("i32").bitcast("f32")
 
 
-@dataclass(frozen=True)
-class ExpandConvert(Expansion):
+@pattern("stablehlo.convert", targets=("vmvx",), when=lambda able: able.uses_vmvx)
+def expand_convert(op: ir.OpView) -> Replacement:
     """Spells out the conversions that VMVX lacks or rounds wrongly."""
-
-    name = "expand-convert"
-    ops = ("stablehlo.convert",)
-
-    targets: tuple[str, ...] = ("vmvx",)
-
-    def needed(self, survey: Survey) -> bool:
-        return capabilities_of(self.targets).uses_vmvx and super().needed(survey)
-
-    def expand(self, op: ir.OpView, library: Library) -> Replacement:
-        source, target = hlo.dtype(op.operand), hlo.dtype(op.result)
-        name, to_integer = f"convert_{target.mlir}", target.kind in ("signed", "unsigned")
-        if source.mlir == "f64" and to_integer:
-            return library.map(name, lambda x: _double_to_integer(x).to(target.mlir), op.operand)
-        if source.kind == "float" and to_integer:
-            return library.map(name, lambda x: abs(x).apply("floor").with_sign_of(x).to(target.mlir), op.operand)
-        if (source.mlir, target.mlir) == ("f64", "f32"):
-            return library.map(name, _double_to_single, op.operand)
-        if target.mlir == "f64" and source.kind != "float" and source.bits < 64:
-            # The integer becomes the low bits of 2**52 + 2**51. IREE would see through a plain extension.
-            offset = 1.5 * 2**52
-            return library.map(name, lambda x: (x.to("i64") + (0x4338 << 48)).bitcast("f64") - offset, op.operand)
-        return None
+    source, target = hlo.dtype(op.operand), hlo.dtype(op.result)
+    name, to_integer = f"convert_{target.mlir}", target.kind in ("signed", "unsigned")
+    if source.mlir == "f64" and to_integer:
+        return hlo.map_formula(op, lambda x: _double_to_integer(x).to(target.mlir), name)
+    if source.kind == "float" and to_integer:
+        return hlo.map_formula(op, lambda x: abs(x).apply("floor").with_sign_of(x).to(target.mlir), name)
+    if (source.mlir, target.mlir) == ("f64", "f32"):
+        return hlo.map_formula(op, _double_to_single, name)
+    if target.mlir == "f64" and source.kind != "float" and source.bits < 64:
+        # The integer becomes the low bits of 2**52 + 2**51. IREE would see through a plain extension.
+        offset = 1.5 * 2**52
+        return hlo.map_formula(op, lambda x: (x.to("i64") + (0x4338 << 48)).bitcast("f64") - offset, name)
+    return None

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from irkit import mlir
 from irkit.core import Pass, Replacement, Survey, rewrite_each
 from irkit.mlir import ir, stablehlo
-from irkit.passes.types._splitting import PRODUCTS
+from irkit.passes.types._splitting import DOTS
 from irkit.targets import capabilities_of
 
 
@@ -25,7 +25,7 @@ class IsolateConstantFactor(Pass):
     targets: tuple[str, ...] = ("vulkan",)
 
     def needed(self, survey: Survey) -> bool:
-        return capabilities_of(self.targets).uses_spirv and survey.has(*PRODUCTS)
+        return capabilities_of(self.targets).uses_spirv and survey.has(*DOTS)
 
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
         # Any other argument may turn out to be a constant, once IREE has simplified a loop.
@@ -40,4 +40,4 @@ class IsolateConstantFactor(Pass):
                 op.operands[position] = stablehlo.OptimizationBarrierOp([op.operands[position]]).results[0]
             return op.results if positions else None
 
-        return rewrite_each(survey.ops(*PRODUCTS), isolate)
+        return rewrite_each(survey.ops(*DOTS), isolate)

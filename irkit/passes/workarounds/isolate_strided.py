@@ -10,9 +10,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from irkit import mlir
+from irkit.analysis.traits import stablehlo_ops
 from irkit.core import Pass, Replacement, Survey, rewrite_each
 from irkit.mlir import ir, stablehlo
-from irkit.passes.types._splitting import stablehlo_ops
 
 _INDEXING = stablehlo_ops("reverse gather dynamic_gather torch_index_select")
 _SLICES = stablehlo_ops("slice dynamic_slice real_dynamic_slice")

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from irkit import hlo
 from irkit.core import Replacement, pattern, refuse
+from irkit.iree_ops import tensors
+from irkit.iree_ops.reinterpret import reinterpret
 from irkit.mlir import ir
 
 
@@ -20,8 +22,6 @@ def reinterpret_bitcast(op: ir.OpView) -> Replacement:
         return None
     if "bool" in (hlo.dtype(source).kind, hlo.dtype(op.result).kind):
         raise refuse(op, "reads truth values as bits, but each is stored in a byte")
-    from irkit.iree_ops import tensors
-    from irkit.iree_ops.reinterpret import reinterpret
 
-    shape = [*tensors.extents(source), *result.shape[source.type.rank :]][: result.rank]
+    shape = [*tensors.dims(source), *result.shape[source.type.rank :]][: result.rank]
     return reinterpret(source, tensors.fixed_by(result, shape), result.element_type)

@@ -8,59 +8,50 @@ Instead: tensors hold `i32`, and `i1` lives only in scalar regions. Arguments an
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from irkit import hlo, mlir
-from irkit.core import Pass, Replacement, Survey, rewrite_each
-from irkit.hlo.retype import blocks, rebuilt, retype, retyped
-from irkit.hlo.scalar_map import element
-from irkit.mlir import ir, stablehlo
-from irkit.numerics import narrow_types
-from irkit.targets import capabilities_of
+from irkit.analysis import traits
+from irkit.core import Replacement, Survey, module_pass, rewrite_each
+from irkit.hlo import Array
+from irkit.hlo.regions import map_elements, scalar_types
+from irkit.hlo.retype import blocks, interpose, ops_with, rebuilt, retype, retyped
+from irkit.iree_ops.packing import pack, unpack
+from irkit.mlir import ir
 
 _WORD = {"i1": "i32"}
-_CONTROL = frozenset({"func.func", "stablehlo.while", "stablehlo.if", "stablehlo.case"})
+_CONTROL = traits.CONTROL | {"func.func"}
 # On 0 and 1 in words, these would not mean the same.
-_ELEMENTWISE = frozenset(f"stablehlo.{name}" for name in ("compare", "convert", "is_finite", "not", "select"))
+_ELEMENTWISE = traits.stablehlo_ops("compare convert is_finite not select")
 
 
-@dataclass(frozen=True)
-class WidenBool(Pass):
+@module_pass(elements=_WORD, targets=("vulkan",), when=lambda able: not able.has_byte_access)
+def widen_bool(module: ir.Module, survey: Survey) -> None:
     """Keeps truth values in whole words."""
-
-    name = "widen-bool"
-
-    targets: tuple[str, ...] = ("vulkan",)
-
-    def needed(self, survey: Survey) -> bool:
-        return not capabilities_of(self.targets).has_byte_access and "i1" in survey.element_types
-
-    def apply(self, module: ir.Module) -> None:
-        scalar = _scalar_functions(module)
-        functions = [f.operation for f in mlir.functions(module) if mlir.symbol_name(f) not in scalar]
-        functions = [function for function in functions if any(blocks(function))]
-        public = {mlir.symbol_name(function) for function in mlir.entry_points(module)}
-        private = {mlir.symbol_name(function) for function in functions} - public
-        rewrite_each([op for op in _with_bool(functions) if op.name in _ELEMENTWISE], _as_map)
-        ops = _with_bool(functions)
-        constants = [op for op in ops if op.name == "stablehlo.constant"]
-        ops = [op for op in ops if op.name != "stablehlo.constant"]
-        taken = [[i for i, operand in enumerate(op.operands) if element(operand) == "i1"] for op in ops]
-        kept = [_keeps_bool(op, private) for op in ops]
-        rewrite_each(constants, _constant)
-        for op, keeps in zip(ops, kept, strict=True):
-            with op.location:
-                if keeps:
-                    _widen_results(op)
-                elif op.name in _CONTROL or not len(op.regions):
-                    retype(op, _WORD)
-                else:
-                    _widen_scalar_regions(op)
-        for op, keeps, positions in zip(ops, kept, taken, strict=True):
-            if positions and (keeps or op.name == "stablehlo.if"):
-                with op.location, ir.InsertionPoint(op):
-                    for position in positions:
-                        op.operands[position] = _narrow(op.operands[position], packed=op.name == "func.return")
+    scalar = _scalar_functions(module)
+    functions = [f.operation for f in mlir.functions(module) if mlir.symbol_name(f) not in scalar]
+    functions = [function for function in functions if any(blocks(function))]
+    public = {mlir.symbol_name(function) for function in mlir.entry_points(module)}
+    private = {mlir.symbol_name(function) for function in functions} - public
+    rewrite_each([op for op in _with_bool(functions) if op.name in _ELEMENTWISE], _as_map)
+    ops = _with_bool(functions)
+    constants = [op for op in ops if op.name == "stablehlo.constant"]
+    ops = [op for op in ops if op.name != "stablehlo.constant"]
+    taken = [[i for i, operand in enumerate(op.operands) if hlo.element(operand) == "i1"] for op in ops]
+    kept = [_keeps_bool(op, private) for op in ops]
+    rewrite_each(constants, _constant)
+    for op, keeps in zip(ops, kept, strict=True):
+        with op.location:
+            if keeps:
+                _widen_results(op)
+            elif op.name in _CONTROL or not len(op.regions):
+                retype(op, _WORD)
+            else:
+                _widen_scalar_regions(op)
+    for op, keeps, positions in zip(ops, kept, taken, strict=True):
+        if positions and (keeps or op.name == "stablehlo.if"):
+            with op.location, ir.InsertionPoint(op):
+                for position in positions:
+                    op.operands[position] = _narrow(op.operands[position], packed=op.name == "func.return")
 
 
 def _scalar_functions(module: ir.Module) -> set[str]:
@@ -76,7 +67,7 @@ def _on_tensors(op: ir.Operation) -> Iterator[ir.Operation]:
 
 
 def _with_bool(functions: Iterable[ir.Operation]) -> list[ir.Operation]:
-    return narrow_types.ops_with((op for function in functions for op in _on_tensors(function)), _WORD)
+    return ops_with((op for function in functions for op in _on_tensors(function)), _WORD)
 
 
 def _keeps_bool(op: ir.Operation, private: set[str]) -> bool:
@@ -90,36 +81,27 @@ def _keeps_bool(op: ir.Operation, private: set[str]) -> bool:
 
 
 def _as_map(op: ir.OpView) -> Replacement:
-    shape = hlo.shape(op.operands[-1])
-    operands = [x if x.type.rank == len(shape) else hlo.broadcast(x, shape) for x in op.operands]
-    result = stablehlo.MapOp(op.result.type, operands, list(range(len(shape))))
-    block = result.regions[0].blocks.append(*(hlo.tensor_type([], x.type.element_type) for x in operands))
-    with ir.InsertionPoint(block):
-        stablehlo.return_(rebuilt(op, block.arguments, [hlo.tensor_type([], op.result.type.element_type)]).results)
-    return result.result
+    operands = list(map(Array(op.operands[-1]).like, op.operands))
+    return hlo.cast(map_elements(operands, lambda *x: rebuilt(op, x, scalar_types(op.results)).result), op.result.type)
 
 
 def _constant(op: ir.OpView) -> ir.Value:
     values = hlo.constant_value(op.result)
-    if values is None or not values.size:
-        return hlo.convert(op.operation.clone().result, "i32")
-    return hlo.full(values.shape, values.flat[0], "i32") if not any(values.strides) else hlo.constant(values, "i32")
+    return hlo.convert(op.operation.clone().result, "i32") if values is None else hlo.constant(values, "i32")
 
 
 def _narrow(value: ir.Value, packed: bool = False) -> ir.Value:
-    from irkit.iree_ops.packing import pack
 
     return pack(value, hlo.element_type("i1"), 32) if packed else hlo.compare("NE", value, 0)
 
 
 def _widen_results(op: ir.Operation) -> None:
     """Gives words to the users of an op's results, or of a public function's arguments."""
-    from irkit.iree_ops.packing import unpack
 
     is_function = op.name == "func.func"
     for value in op.regions[0].blocks[0].arguments if is_function else op.results:
-        if element(value) == "i1":
-            narrow_types.interpose(value, lambda x: unpack(x, 32) if is_function else hlo.convert(x, "i32"))
+        if hlo.element(value) == "i1":
+            interpose(value, lambda x: unpack(x, 32) if is_function else hlo.convert(x, "i32"))
 
 
 def _widen_scalar_regions(op: ir.Operation) -> None:
@@ -127,13 +109,13 @@ def _widen_scalar_regions(op: ir.Operation) -> None:
     for result in op.results:
         result.set_type(retyped(result.type, _WORD))
     for block in blocks(op):
-        for argument in (argument for argument in block.arguments if element(argument) == "i1"):
+        for argument in (argument for argument in block.arguments if hlo.element(argument) == "i1"):
             argument.set_type(retyped(argument.type, _WORD))
-            narrow_types.interpose(argument, _narrow)
+            interpose(argument, _narrow)
         if op.name == "stablehlo.sort" or (op.name == "stablehlo.select_and_scatter" and block.region == op.regions[0]):
             continue
         end = mlir.terminator(block)
         with ir.InsertionPoint(end):
             for position, value in enumerate(list(end.operands)):
-                if element(value) == "i1":
+                if hlo.element(value) == "i1":
                     end.operands[position] = hlo.convert(value, "i32")

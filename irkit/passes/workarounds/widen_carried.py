@@ -8,42 +8,31 @@ Instead: everything that is carried has 64 bits.
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 
 from irkit import mlir
-from irkit.core import Pass, Survey
-from irkit.hlo.retype import blocks
+from irkit.core import Survey, module_pass
+from irkit.hlo.retype import blocks, interpose
+from irkit.iree_ops.scalars import emit
 from irkit.mlir import ir
-from irkit.numerics.narrow_types import interpose
-from irkit.targets import capabilities_of
 
 # How many of the first operands are not carried.
 _CONTROLS = {"scf.for": 3, "scf.if": 1, "scf.while": 0, "scf.condition": 1, "scf.yield": 0}
 
 
-@dataclass(frozen=True)
-class WidenCarried(Pass):
+@module_pass("stream.executable", targets=("vmvx",), when=lambda able: able.uses_vmvx)
+def widen_carried(module: ir.Module, survey: Survey) -> None:
     """Passes only 64-bit values between the blocks of a kernel."""
-
-    name = "widen-carried"
-
-    targets: tuple[str, ...] = ("vmvx",)
-
-    def needed(self, survey: Survey) -> bool:
-        return capabilities_of(self.targets).uses_vmvx and survey.has("stream.executable")
-
-    def apply(self, module: ir.Module) -> None:
-        for op in [op for kernel in mlir.walk(module, "stream.executable") for op in mlir.walk(kernel, *_CONTROLS)]:
-            with op.location:
-                for position in range(_CONTROLS[op.name], len(op.operands)):
-                    if _is_short(op.operands[position].type):
-                        with ir.InsertionPoint(op):
-                            op.operands[position] = _lengthened(op.operands[position])
-                arguments = [argument for block in blocks(op) for argument in block.arguments]
-                for value in (*op.results, *arguments[op.name == "scf.for" :]):
-                    if _is_short(own := value.type):
-                        value.set_type(ir.IntegerType.get_signless(64))
-                        interpose(value, functools.partial(_shortened, own))
+    for op in [op for kernel in survey.ops("stream.executable") for op in mlir.walk(kernel, *_CONTROLS)]:
+        with op.location:
+            for position in range(_CONTROLS[op.name], len(op.operands)):
+                if _is_short(op.operands[position].type):
+                    with ir.InsertionPoint(op):
+                        op.operands[position] = _lengthened(op.operands[position])
+            arguments = [argument for block in blocks(op) for argument in block.arguments]
+            for value in (*op.results, *arguments[op.name == "scf.for" :]):
+                if _is_short(own := value.type):
+                    value.set_type(ir.IntegerType.get_signless(64))
+                    interpose(value, functools.partial(_shortened, own))
 
 
 def _is_short(type_: ir.Type) -> bool:
@@ -51,7 +40,7 @@ def _is_short(type_: ir.Type) -> bool:
 
 
 def _cast(name: str, result: ir.Type, value: ir.Value) -> ir.Value:
-    return value if value.type == result else ir.Operation.create(f"arith.{name}", [result], [value]).result
+    return value if value.type == result else emit(f"arith.{name}", result, value)
 
 
 def _lengthened(value: ir.Value) -> ir.Value:
