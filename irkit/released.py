@@ -30,7 +30,11 @@ _HOMES = {
 }
 _PATHS = {f"{home}.{name.replace('-', '_')}": name for home, names in _HOMES.items() for name in names.split()}
 
-RETIRED: dict[str, str | None] = {}
+RETIRED: dict[str, str | None] = {
+    "fence-parts": "host-control-flow",
+    "protect-arguments": "own-buffers",
+    "separate-generated": "own-buffers",
+}
 """Each pass that is merged or gone, with the pass that does its work now; None if none has to."""
 
 

@@ -1,4 +1,4 @@
-"""Which values may share memory."""
+"""A released function that irkit no longer uses: its own passes ask `irkit.analysis.aliases`."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ def scatter(
         apart = [*range(len(update_shape))] if unique else apart + [u for a, u in windows.items() if a not in indexed]
 
     with Kernel("scatter", grid=[update_shape[axis] for axis in apart]) as k:
-        results = [k.in_place(operand, copy=False) for operand in operands]
+        results = [k.in_place(operand) for operand in operands]
         starts, sources = k.input(indices), [k.input(update) for update in updates]
         mine = dict(zip(apart, k.ids, strict=True))
         for entry in k.points(

@@ -36,7 +36,7 @@ def repeat(count: int, stage: Callable[..., Sequence[ir.Value]], *state: ir.Valu
     results = list(stage(number, *state))
     first = results[0].owner.operation
     positions = [result.result_number for result in results]
-    # The operands are found by their ties, since the builder may have put copies in their place. The first is the grid.
+    # A tie does not count the first operand, which is the grid.
     operands = [1 + first.attributes["tied_operands"][position].value for position in positions]
     numbers = [position for position, operand in enumerate(first.operands) if operand == number.value]
     for index in range(1, count):

@@ -13,7 +13,7 @@ def update_slice(operand: ir.Value, update: ir.Value, starts: Sequence[ir.Value]
     """`starts` are i32, and are clamped so that the update fits."""
     shape, sizes = dims(operand), dims(update)
     with Kernel("update_slice", grid=sizes[:-1] if capabilities().is_cpu else sizes) as k:
-        result, source = k.in_place(operand, copy=False), k.input(update)
+        result, source = k.in_place(operand), k.input(update)
         spans = zip(starts, shape, sizes, strict=True)
         corner = [minimum(maximum(k.input(start)[()].astype(INDEX), 0), whole - part) for start, whole, part in spans]
         target = result[tuple(slice(start, None) for start in corner)]

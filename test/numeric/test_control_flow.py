@@ -83,8 +83,7 @@ def test_a_scan_on_the_host_does_not_copy_its_output(tmp_path):
     def whole_copies_in_loop(*disable):
         irkit.compile(program, disable=[*ON_HOST, *disable], dump_dir=tmp_path / str(len(disable)))
         (stream,) = (tmp_path / str(len(disable))).rglob("*.stream.mlir")
-        body = stream.read_text().partition("^bb1")[2].rpartition("^bb")[0]
-        return sum("cmd.copy" in line and "], %c32000 :" in line for line in body.splitlines())
+        return sum("cmd.copy" in line and "], %c32000 :" in line for line in stream.read_text().splitlines())
 
     assert whole_copies_in_loop() == 0
     assert whole_copies_in_loop("host-control-flow", "lower-update") > 0
@@ -105,7 +104,7 @@ def test_arguments_stay_as_they_were(disable):
         return all(map(np.array_equal, buffers, arrays))
 
     assert survive()
-    assert not disable or not survive("protect-arguments")
+    assert not disable or not survive("own-buffers")
 
 
 def test_donation_changes_no_result():
@@ -150,8 +149,6 @@ def test_parts_from_both_sides_of_a_loop():
         return jnp.concatenate([jnp.tanh(late), early])
 
     assert_matches_xla(function, normal(8), np.int32(3), target="vmvx")
-    with pytest.raises(irkit.IrkitError, match="dominate"):
-        irkit.compile(lower(function, normal(8), np.int32(3)), "vmvx", disable=["fence-parts"])
 
 
 def test_one_element_of_a_widened_tensor():

@@ -22,7 +22,6 @@ from irkit.kernels.builder.control import Control
 from irkit.mlir import ir, stablehlo
 from irkit.targets import capabilities
 
-_COPY_CHUNK = 1 << 14
 ALIGNMENT = 64
 
 
@@ -121,16 +120,8 @@ class Kernel(Control):
         """A read-only buffer. With `whole` it has no batch axes, and every work item sees all of it."""
         return self._operand(tensor, whole, writable=False)
 
-    def in_place(self, tensor: ir.Value, *, whole: bool = False, copy: bool = True) -> View:
-        """An output that starts with the contents of `tensor`, which itself stays as it is.
-
-        IREE copies a tensor that is still needed, but overwrites the arguments of a program. So anything but a
-        kernel's result is copied first, unless `copy` is False because the caller knows that it is no argument.
-        """
-        is_ours = isinstance(tensor, ir.OpResult) and tensor.owner.operation.name == "flow.dispatch"
-        if copy and not is_ours:
-            with self._on_host():
-                tensor = copied(tensor)
+    def in_place(self, tensor: ir.Value, *, whole: bool = False) -> View:
+        """An output that starts with the contents of `tensor`. `--own-buffers` copies that first where it must."""
         return self._operand(tensor, whole, writable=True)
 
     def output(self, shape: Sequence[Extent], dtype: DTypeLike, *, whole: bool = False) -> View:
@@ -177,8 +168,9 @@ class Kernel(Control):
     def _anchor(self) -> None:
         """IREE clones a dispatch that reads no tensor for each user, and then mistakes every result for the first."""
         if not any(isinstance(operand.type, ir.RankedTensorType) for operand in self._operands):
-            with self._on_host():
-                anchor = stablehlo.optimization_barrier([hlo.constant(0, "i32")])
+            # At the start of the block it splits no submission, and a constant that is no splat needs no dispatch.
+            with self._on_host(), ir.InsertionPoint.at_block_begin(self._host_point.block):
+                anchor = stablehlo.optimization_barrier([hlo.constant([0, 1], "i32")])
             self.input(anchor, whole=True)
 
     def _argument(self, argument_type: ir.Type) -> ir.Value:
@@ -234,7 +226,6 @@ class Kernel(Control):
         if not bound:
             return
         name = self._define()
-        self._separate([tied for _, _, tied in bound if tied >= 0])
         result_sizes = [size for _, shape, _ in bound for size in dynamic(shape)]
         segments = [[lift(self._workgroups).value], self._operands, self._operand_sizes, result_sizes]
         dispatch = ir.Operation.create(
@@ -249,17 +240,6 @@ class Kernel(Control):
         )
         for (buffer, _, _), result in zip(bound, dispatch.results, strict=True):
             buffer.tensor = _retyped(result, buffer.dtype)
-
-    def _separate(self, tied: Sequence[int]) -> None:
-        """Copies each operand that may turn out to be a tied one or a slice of it, which IREE would not."""
-        for position, operand in enumerate(self._operands):
-            rivals = [other for other in tied if position not in tied or other < position]
-            if any(hlo.may_share_memory(self._operands[other], operand) for other in rivals):
-                # The barrier keeps two copies of one tensor from being merged again.
-                hidden = stablehlo.optimization_barrier([operand])
-                if sizes := dynamic(dims(operand)):
-                    hidden = emit("flow.tensor.tie_shape", operand.type, hidden, *sizes)
-                self._operands[position] = copied(hidden)
 
     def _define(self) -> str:
         """Puts the executable in the module, unless an equal one is there, and returns its name."""
@@ -308,15 +288,3 @@ def _empty(shape: Sequence[Index], dtype: DType) -> ir.Value:
     as_tensor = hlo.tensor_type([], "i32")
     sizes = [n if isinstance(n, int) else emit("tensor.from_elements", as_tensor, n.astype("i32").value) for n in shape]
     return hlo.full(sizes, 0, dtype.mlir)
-
-
-def copied(tensor: ir.Value) -> ir.Value:
-    """A copy that IREE cannot see through, as it does through `flow.tensor.clone`."""
-    shape = dims(tensor)
-    length = product(shape)
-    with Kernel("copy", grid=[ceil_div(length, _COPY_CHUNK)]) as k:
-        source, target = k.input(tensor).reshape(length), k.output(shape, hlo.dtype(tensor)).reshape(length)
-        start = k.ids[0] * _COPY_CHUNK
-        for i in k.vectorized(start, minimum(start + _COPY_CHUNK, length), source):
-            target[i] = source[i]
-    return target.tensor

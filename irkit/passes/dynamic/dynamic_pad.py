@@ -44,7 +44,7 @@ def dynamic_pad(op: ir.OpView) -> Replacement:
     shape = tensors.fixed_by(op.result.type, shape)
     parts = []
     for plane, value in zip(tensors.planes(op.operand), tensors.planes(op.padding_value), strict=True):
-        # Two pads must not share what they update: see `separate_generated`.
+        # Two pads must not share what they update, as they would if IREE merged the fills.
         padded = tensors.fill(shape, tensors.opaque(value))
         if not any(map(is_zero, counts)):
             padded = tensors.insert_slice(tensors.extract_slice(plane, firsts, counts), padded, offsets, steps)

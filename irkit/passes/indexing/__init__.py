@@ -18,7 +18,6 @@ STAGE = Stage(
         "lower-sort",
         "lower-reduce-window",
         "lower-select-and-scatter",
-        "separate-generated",
     ),
     (
         Rule(

@@ -1,63 +1,41 @@
 """Donation.
 
 Form: JAX's `tf.aliasing_output` and `jax.buffer_donor` on an argument.
-IREE: writes the result over the argument while a transpose or a product still reads it; ignores a donor
+IREE: writes the result over the argument while a transpose or a dot still reads it; ignores a donor
 with no result named.
 Instead: a result takes an argument's memory only if elementwise ops alone read that, and for that result alone.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import mlir
-from irkit.core import Pass, Survey
+from irkit.analysis.aliases import ALIAS, DONOR, donated
+from irkit.analysis.traits import ELEMENTWISE
+from irkit.core import Survey, module_pass
 from irkit.mlir import ir
 
-ALIAS, DONOR = "tf.aliasing_output", "jax.buffer_donor"
-_ELEMENTWISE = frozenset(
-    f"stablehlo.{name}"
-    for name in (
-        "abs", "add", "and", "atan2", "cbrt", "ceil", "clamp", "compare", "convert", "cosine", "divide", "exponential",
-        "exponential_minus_one", "floor", "log", "log_plus_one", "logistic", "maximum", "minimum", "multiply",
-        "negate", "not", "or", "power", "remainder", "rsqrt", "select", "sign", "sine", "sqrt", "subtract", "tan",
-        "tanh", "xor",
-    )
-)  # fmt: skip
 # Narrower and complex elements may be repacked on their way out.
 _ELEMENTS = frozenset({"f32", "f64", "i32", "ui32", "i64", "ui64"})
+_ELEMENTWISE = ELEMENTWISE | {"stablehlo.map"}
 
 
-@dataclass(frozen=True)
-class DonateSafely(Pass):
+@module_pass()
+def donate_safely(module: ir.Module, survey: Survey) -> bool:
     """Keeps an alias between a donated argument and a result only where it cannot change the result."""
-
-    name = "donate-safely"
-
-    def needed(self, survey: Survey) -> bool:
-        return any(donated(function) for function in survey.ops("func.func"))
-
-    def apply(self, module: ir.Module) -> None:
-        for function in mlir.entry_points(module):
-            if not (numbers := donated(function)):
-                continue
-            marks = [{entry.name: entry.attr for entry in each} for each in function.attributes["arg_attrs"]]
-            block, taken = function.regions[0].blocks[0], set()
-            for number in sorted(numbers):
-                marks[number].pop(ALIAS, None)
-                marks[number].pop(DONOR, None)
-                if (result := _only_result(block.arguments[number], block)) is None or result in taken:
-                    marks[number][DONOR] = ir.BoolAttr.get(True)
-                else:
-                    marks[number][ALIAS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), result)
-                    taken.add(result)
-            function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in marks])
-
-
-def donated(function: ir.Operation | ir.OpView) -> set[int]:
-    """The numbers of the donated arguments."""
-    marks = function.attributes["arg_attrs"] if "arg_attrs" in function.attributes else ()  # noqa: SIM401
-    return {number for number, each in enumerate(marks) if ALIAS in each or DONOR in each}
+    functions = [function for function in mlir.entry_points(module) if donated(function, ALIAS, DONOR)]
+    for function in functions:
+        marks = [{entry.name: entry.attr for entry in each} for each in function.attributes["arg_attrs"]]
+        block, taken = function.regions[0].blocks[0], set()
+        for number in sorted(donated(function, ALIAS, DONOR)):
+            marks[number].pop(ALIAS, None)
+            marks[number].pop(DONOR, None)
+            if (result := _only_result(block.arguments[number], block)) is None or result in taken:
+                marks[number][DONOR] = ir.BoolAttr.get(True)
+            else:
+                marks[number][ALIAS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), result)
+                taken.add(result)
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(each) for each in marks])
+    return bool(functions)
 
 
 def _only_result(argument: ir.Value, block: ir.Block) -> int | None:

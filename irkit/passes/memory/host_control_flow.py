@@ -1,27 +1,139 @@
 """Loops and branches that run on the host.
 
 Form: a `while`, `case` or `if` that is not part of a kernel.
-IREE: frees memory that a loop or a branch has passed on, and copies a scan's whole output in every iteration.
-Instead: `scf` ops that pass counted buffers, of which a loop owns those that it updates. Counters stay on the host.
+IREE: loses track of a tensor that enters or leaves a region: it frees it, never computes it, or does not wait for it.
+It also copies a scan's whole output in every iteration.
+Instead: each region is a function of counted buffers, which are complete when it returns. Counters stay on the host.
 """
 
 from __future__ import annotations
 
-from irkit.core import Replacement, pattern
-from irkit.mlir import ir
+from collections.abc import Sequence
+
+from irkit import hlo, mlir
+from irkit.analysis import aliases
+from irkit.analysis.traits import CONTROL
+from irkit.core import Survey, inline_block, module_pass, replace
+from irkit.iree_ops.scalars import Scalar
+from irkit.kernels.elementwise import compare
+from irkit.mlir import enum, ir
+from irkit.passes.memory._outline import VIEW, export_view, import_view, localize, outline
 
 
-@pattern("stablehlo.while", "stablehlo.case", "stablehlo.if")
-def host_control_flow(op: ir.OpView) -> Replacement:
+@module_pass(*CONTROL)
+def host_control_flow(module: ir.Module, survey: Survey) -> bool:
     """Passes buffers, and not tensors, through the host's loops and branches."""
-    in_scalar_region = op.operation.parent.name not in (
-        "func.func",
-        "stablehlo.while",
-        "stablehlo.case",
-        "stablehlo.if",
-    )
-    if in_scalar_region or not all(isinstance(of, ir.RankedTensorType) for of in op.results.types):
-        return None
-    from irkit.passes.memory._host_flow import Loop, branch
+    ops = [op for op in survey.ops(*CONTROL) if _is_on_host(op)]
+    for op in ops:
+        made: list[ir.Operation] = []
+        with ir.InsertionPoint(op), op.location:
+            replace(op, _Loop(op).lower(made) if op.name == "stablehlo.while" else _branch(op, made))
+        for control in made:
+            with control.location:
+                _isolate(control)
+    return bool(ops)
 
-    return Loop(op.operation).lower() if op.operation.name == "stablehlo.while" else branch(op.operation)
+
+def _is_on_host(op: ir.Operation) -> bool:
+    """The others are in a region of scalars, and so in a dispatch."""
+    carries_tensors = all(isinstance(of, ir.RankedTensorType) for of in op.results.types)
+    return carries_tensors and (op.parent.name == "func.func" or (op.parent.name in CONTROL and _is_on_host(op.parent)))
+
+
+def _read(tensor: ir.Value) -> ir.Value:
+    return ir.Operation.create("tensor.extract", [tensor.type.element_type], [tensor]).result
+
+
+def _isolate(op: ir.Operation) -> None:
+    """Outlines the regions of an `scf` op, and then the op: IREE moves it with no regard for what its regions use."""
+    views: dict[ir.Value, ir.Value] = {}
+    for region in op.regions:
+        localize(region.blocks[0], views)
+        body = [inner.operation for inner in region.blocks[0].operations][:-1]
+        if any(isinstance(of, ir.RankedTensorType) for inner in body for of in inner.results.types):
+            outline(body, "irkit_region")
+    outline([op], "irkit_control")
+
+
+def _branch(op: ir.Operation, made: list[ir.Operation]) -> list[ir.Value]:
+    chosen = Scalar(_read(op.operands[0]))
+
+    def among(first: int, last: int) -> list[ir.Value]:
+        if first == last:
+            return [export_view(value) for value in inline_block(op.regions[first].blocks[0], [])]
+        middle = (first + last) // 2
+        # Read as unsigned, a negative index is past the last branch too.
+        is_early = chosen if op.name == "stablehlo.if" else chosen.bitcast("ui32") <= middle
+        choice = ir.Operation.create("scf.if", [ir.Type.parse(VIEW)] * len(op.results), [is_early.value], regions=2)
+        for region, half in zip(choice.regions, ((first, middle), (middle + 1, last)), strict=True):
+            with ir.InsertionPoint(region.blocks.append()):
+                ir.Operation.create("scf.yield", [], among(*half))
+        made.append(choice.operation)
+        return list(choice.results)
+
+    return [import_view(*pair) for pair in zip(among(0, len(op.regions) - 1), op.results.types, strict=True)]
+
+
+class _Loop:
+    def __init__(self, op: ir.Operation) -> None:
+        self._op = op
+        self._condition, self._body = (region.blocks[0] for region in op.regions)
+        pairs = list(zip(self._body.arguments, mlir.terminator(self._body).operands, strict=True))
+        self._slots = [i for i, (old, new) in enumerate(pairs) if old != new and 0 not in old.type.shape]
+        self._steps = {i: step for i in self._slots if (step := _step(*pairs[i])) is not None}
+        self._owned = {write.position for write in aliases.writes(op)}
+
+    def lower(self, made: list[ir.Operation]) -> list[ir.Value]:
+        op, slots = self._op, self._slots
+        initial = [(_read if i in self._steps else export_view)(op.operands[i]) for i in slots]
+        test = mlir.producer(mlir.terminator(self._condition).operands[0], "stablehlo.compare")
+        # The test on the host stands for the whole condition, which must then have no effect.
+        test = None if any(mlir.walk(inner, "func.call") for inner in self._condition) else test
+        limit = test and self._outside(test.operands[1])
+        counter = next((i for i in self._steps if test and test.operands[0] == self._condition.arguments[i]), None)
+        bound = Scalar(_read(limit)) if limit is not None and counter is not None else None
+
+        types = [value.type for value in initial]
+        loop = ir.Operation.create("scf.while", types, initial, regions=2)
+        with ir.InsertionPoint(head := loop.regions[0].blocks.append(*types)):
+            if test and bound is not None:
+                count = Scalar(head.arguments[slots.index(counter or 0)])
+                goes_on = compare(enum(test, "comparison_direction"), count, bound).value
+            else:
+                goes_on = _read(*inline_block(self._condition, self._state(list(head.arguments), owning=False)))
+            ir.Operation.create("scf.condition", [], [goes_on, *head.arguments])
+        with ir.InsertionPoint(body := loop.regions[1].blocks.append(*types)):
+            values = inline_block(self._body, self._state(list(body.arguments), owning=True))
+            following = [
+                (Scalar(old) + self._steps[i]).value if i in self._steps else export_view(values[i])
+                for i, old in zip(slots, body.arguments, strict=True)
+            ]
+            ir.Operation.create("scf.yield", [], following)
+        made.append(loop.operation)
+        return self._state(list(loop.results), owning=True)
+
+    def _outside(self, value: ir.Value) -> ir.Value | None:
+        """A value before the loop that equals one in its condition."""
+        if value in (arguments := list(self._condition.arguments)):
+            return None if (slot := arguments.index(value)) in self._slots else self._op.operands[slot]
+        if constant := mlir.producer(value, "stablehlo.constant"):
+            return constant.clone().operation.result
+        return None if aliases.block_of(value) == self._condition else value
+
+    def _state(self, carried: Sequence[ir.Value], *, owning: bool) -> list[ir.Value]:
+        state = list(self._op.operands)
+        for i, value in zip(self._slots, carried, strict=True):
+            if i in self._steps:
+                state[i] = ir.Operation.create("tensor.from_elements", [state[i].type], [value]).result
+            else:
+                state[i] = import_view(value, state[i].type, owned=owning and i in self._owned)
+        return state
+
+
+def _step(old: ir.Value, new: ir.Value) -> int | None:
+    """What is added to a counter in each iteration."""
+    total = mlir.producer(new, "stablehlo.add")
+    if total is None or total.operands[0] != old or old.type != hlo.tensor_type([], "i32"):
+        return None
+    step = hlo.constant_value(total.operands[1])
+    return None if step is None else int(step)

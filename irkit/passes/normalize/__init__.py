@@ -18,7 +18,6 @@ STAGE = Stage(
         "fix-platform",
         "remove-sharding",
         "inline-calls",
-        "donate-safely",
         "shape-assertion",
         "flatten-tuples",
         "expand-quantized",

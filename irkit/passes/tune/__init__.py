@@ -8,6 +8,6 @@ from irkit.core import Stage
 STAGE = Stage(
     "tune",
     # The first takes in the small dots, updates and kernels; the second gets the rest.
-    ("fuse-small-work", "tile-contractions", "lower-update"),
+    ("fuse-small-work", "tile-contractions"),
     (),
 )

@@ -1,36 +1,22 @@
-// RUN: irkit-opt --lower-update %s | FileCheck %s
+// RUN: irkit-opt --lower-update %s | FileCheck %s --implicit-check-not=stablehlo.dynamic_update_slice
 
-// CHECK-LABEL: func @scan
-// CHECK-NOT: stablehlo.dynamic_update_slice
+// CHECK-LABEL: func.func @fixed
 // CHECK: "flow.dispatch"{{.*}}@update_slice_{{.*}}tied_operands = [0 : index]
-func.func @scan(%h: tensor<1x4xf32>, %all: tensor<90x4xf32>) -> tensor<90x4xf32> {
-  %zero = stablehlo.constant dense<0> : tensor<i32>
-  %one = stablehlo.constant dense<1> : tensor<i32>
-  %end = stablehlo.constant dense<90> : tensor<i32>
-  %0:2 = stablehlo.while(%i = %zero, %out = %all) : tensor<i32>, tensor<90x4xf32>
-  cond {
-    %more = stablehlo.compare LT, %i, %end : (tensor<i32>, tensor<i32>) -> tensor<i1>
-    stablehlo.return %more : tensor<i1>
-  } do {
-    %row = stablehlo.tanh %h : tensor<1x4xf32>
-    %new = stablehlo.dynamic_update_slice %out, %row, %i, %zero
-      : (tensor<90x4xf32>, tensor<1x4xf32>, tensor<i32>, tensor<i32>) -> tensor<90x4xf32>
-    %next = stablehlo.add %i, %one : tensor<i32>
-    stablehlo.return %next, %new : tensor<i32>, tensor<90x4xf32>
-  }
-  return %0#1 : tensor<90x4xf32>
+func.func @fixed(%x: tensor<9xf32>, %u: tensor<2xf32>, %i: tensor<i32>) -> tensor<9xf32> {
+  %0 = stablehlo.dynamic_update_slice %x, %u, %i : (tensor<9xf32>, tensor<2xf32>, tensor<i32>) -> tensor<9xf32>
+  return %0 : tensor<9xf32>
 }
 
-// CHECK-LABEL: func @symbolic
+// CHECK-LABEL: func.func @symbolic
 // CHECK: "flow.dispatch"{{.*}}@update_slice_
 func.func @symbolic(%x: tensor<?xf32>, %u: tensor<2xf32>, %i: tensor<i32>) -> tensor<?xf32> {
   %0 = stablehlo.dynamic_update_slice %x, %u, %i : (tensor<?xf32>, tensor<2xf32>, tensor<i32>) -> tensor<?xf32>
   return %0 : tensor<?xf32>
 }
 
-// CHECK-LABEL: func @once
-// CHECK-NEXT: stablehlo.dynamic_update_slice
-func.func @once(%x: tensor<9xf32>, %u: tensor<2xf32>, %i: tensor<i32>) -> tensor<9xf32> {
-  %0 = stablehlo.dynamic_update_slice %x, %u, %i : (tensor<9xf32>, tensor<2xf32>, tensor<i32>) -> tensor<9xf32>
+// CHECK-LABEL: func.func @whole
+// CHECK-NEXT: return %arg1
+func.func @whole(%x: tensor<9xf32>, %u: tensor<9xf32>, %i: tensor<i32>) -> tensor<9xf32> {
+  %0 = stablehlo.dynamic_update_slice %x, %u, %i : (tensor<9xf32>, tensor<9xf32>, tensor<i32>) -> tensor<9xf32>
   return %0 : tensor<9xf32>
 }
