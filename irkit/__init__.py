@@ -7,7 +7,7 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from irkit import extensions
+from irkit import extensions, processes  # noqa: F401 - the second must see each fork
 
 if TYPE_CHECKING:
     from irkit.core import Pass, Pattern, Pipeline, Upstream, pattern, refuse

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,11 @@ def after_fork(reset: Callable[[], object]) -> None:
     """Calls `reset` in each forked child, which has its parent's objects but none of its threads."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=reset)
+
+
+inherited_modules: set[str] = set()
+"""In a forked child, those that its parent had imported, and that may wait for threads which they started there."""
+after_fork(lambda: inherited_modules.update(sys.modules))
 
 
 def kill(leader: int) -> None:

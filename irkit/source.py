@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,12 @@ class Source(NamedTuple):
     devices: int = 1
     sound: bool = False
     """The bytes were written just now, from a live module, so they cannot be damaged."""
+    used: tuple[bool, ...] = ()
+    """For each argument of a JAX function, whether the module takes it: JAX drops those that it has no use for."""
+
+
+def mask(kept: Container[int], count: int) -> tuple[bool, ...]:
+    return tuple(index in kept for index in range(count))
 
 
 def read(program: Any) -> Source:
@@ -35,11 +42,14 @@ def read(program: Any) -> Source:
     if isinstance(program, bytes | bytearray | memoryview):
         return Source("<bytes>", bytes(program))
     if hasattr(program, "mlir_module_serialized"):
-        return Source(
-            f"<{program.fun_name}>", bytes(program.mlir_module_serialized), tuple(program.platforms), program.nr_devices
-        )
+        name, data = f"<{program.fun_name}>", bytes(program.mlir_module_serialized)
+        used = mask(set(program.module_kept_var_idx), len(program.in_avals))
+        return Source(name, data, tuple(program.platforms), program.nr_devices, used=used)
     if hasattr(program, "compiler_ir"):
-        program = program.compiler_ir("stablehlo")
+        lowered = read(program.compiler_ir("stablehlo"))
+        # Unlike an export, a `Lowered` has no public word on which arguments it kept.
+        kept = getattr(getattr(program, "_lowering", None), "compile_args", {}).get("kept_var_idx")
+        return lowered if kept is None else lowered._replace(used=mask(kept, program.in_tree.num_leaves))
     if hasattr(program, "operation"):
         buffer = io.BytesIO()
         program.operation.write_bytecode(buffer, desired_version=4)

@@ -23,8 +23,8 @@ from irkit.runtime import isolated
 Arrays = list[np.ndarray]
 
 # Of a loop's iterations, the search tries as many of the first as fit both limits.
-_MOST_ITERATIONS = 1000
-_MOST_BYTES = 2**28
+_MAX_ITERATIONS = 1000
+_MAX_BYTES = 2**28
 _CALLEES = {"func.call": "callee", "stablehlo.composite": "decomposition"}
 
 
@@ -170,7 +170,7 @@ def _states(module: ir.Module, loop: ir.Operation, known: Mapping[ir.Value, np.n
 
     goes_on, step = (on_xla(region.blocks[0]) for region in loop.regions)
     states = [_evaluate(module, list(loop.operands), known)]
-    most = min(_MOST_ITERATIONS, 1 + _MOST_BYTES // (1 + sum(array.nbytes for array in states[0])))
+    most = min(_MAX_ITERATIONS, 1 + _MAX_BYTES // (1 + sum(array.nbytes for array in states[0])))
     while len(states) <= most and goes_on(states[-1])[0]:
         states.append(step(states[-1]))
     return states

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from irkit import dtypes, source
-from irkit.artifact.manifest import Value
+from irkit.artifact.manifest import Function, Value
 from irkit.errors import Diagnostic, IrkitError, Position, UsageError, shorten
 
 RANDOM = "random"
@@ -30,31 +30,36 @@ _RANDOM_INTEGERS_BELOW = 10
 _PRINTED_ELEMENTS = 256
 
 
-def read_inputs(specs: Sequence[str], expected: Sequence[Value], seed: int) -> list[np.ndarray]:
-    """With no specs, every input is random. The call checks their count and types."""
-    arrays: list[np.ndarray] = []
-
-    def following() -> Value | None:
-        return expected[len(arrays)] if len(arrays) < len(expected) else None
-
+def read_inputs(specs: Sequence[str], signature: Function, seed: int) -> list[np.ndarray]:
+    """With no specs, every input is random. Unused arguments are left out. The call checks the count and the types."""
+    expected, given = signature.arguments, list[str | np.ndarray]()
     for spec in specs or [RANDOM] * len(expected):
-        typed = _TYPED.fullmatch(spec)
-        if typed and typed["element"].lower() not in _ELEMENTS:
-            typed = None
-        if not typed and (file := _NUMPY_FILE.fullmatch(spec)):
-            for array in _from_numpy_file(file["path"], file["key"]):
-                arrays.append(_with_lost_dtype(array, following()))
+        file = None if _typed(spec) else _NUMPY_FILE.fullmatch(spec)
+        given += _from_numpy_file(file["path"], file["key"]) if file else [spec]
+    left_out = signature.unused if len(given) == len(expected) + len(signature.unused) else ()
+    arrays: list[np.ndarray] = []
+    for index, each in enumerate(given):
+        value = expected[len(arrays)] if len(arrays) < len(expected) else None
+        if index in left_out:
+            continue
+        if not isinstance(each, str):
+            arrays.append(_with_lost_dtype(each, value))
             continue
         try:
-            arrays.append(_from_literal(spec, typed, following(), np.random.default_rng([seed, len(arrays)])))
+            arrays.append(_from_literal(each, value, np.random.default_rng([seed, len(arrays)])))
         except (ValueError, OverflowError, MemoryError) as error:
-            raise UsageError(f"input {len(arrays)} ('{shorten(spec)[:60]}'): {error}") from None
+            raise UsageError(f"input {index} ('{shorten(each)[:60]}'): {error}") from None
     return arrays
 
 
-def _from_literal(spec: str, typed: re.Match[str] | None, value: Value | None, rng: np.random.Generator) -> np.ndarray:
+def _typed(spec: str) -> re.Match[str] | None:
+    typed = _TYPED.fullmatch(spec)
+    return typed if typed and typed["element"].lower() in _ELEMENTS else None
+
+
+def _from_literal(spec: str, value: Value | None, rng: np.random.Generator) -> np.ndarray:
     wanted = dtypes.BY_MLIR.get(value.element) if value else None
-    if typed:
+    if typed := _typed(spec):
         shape, element = tuple(map(int, typed["shape"].split("x")[:-1])), _ELEMENTS[typed["element"].lower()]
         text = typed["values"] or "0"
         # As in IREE, `i32` has no sign.

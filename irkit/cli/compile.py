@@ -7,12 +7,10 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from irkit import flags, pipeline, targets
 from irkit.cli import common, program_options
 from irkit.errors import UsageError
-from irkit.files import make_folder, write_atomically
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,22 +59,19 @@ def _run(argv: list[str]) -> int:
             _print_flags(group, group_flags)
         if only_flags:
             return 0
-    artifacts = pipeline.compile(
+    progress = _progress(len(chosen)) if to_folder and sys.stderr.isatty() else None
+    pipeline.compile(
         program,
         names,
         iree_flags,
         **settings,
-        timeout=args.timeout,
-        cache=not args.no_cache,
+        **program_options.settings(args),
         dump_dir=args.dump_dir,
         parameters=args.parameters,
-        progress=_progress(len(chosen)) if to_folder and sys.stderr.isatty() else None,
+        output=None if args.output == "-" else args.output,
+        # This comes before the archive is written, so a failure of the stream leaves the old one.
+        progress=(lambda artifact: common.write_output("-", artifact.vmfb)) if args.output == "-" else progress,
     )
-    if to_folder:
-        make_folder(folder := Path(args.output))
-        write_atomically({folder / f"{pipeline.file_stem([name])}.vmfb": a.vmfb for name, a in artifacts.items()})
-    else:
-        common.write_output(args.output, artifacts[chosen[0].name].vmfb)
     return 0
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from irkit.cli import common
 from irkit.errors import UsageError, did_you_mean
@@ -22,6 +22,7 @@ def add_to(parser: common.Parser) -> None:
     add("--load-pass-plugin", action="append", default=[], metavar="FILE", help="a Python file of passes or lowerings")
     add("--pass-pipeline", metavar="TEXT", help="passes to run before the default ones")
     add("--disable-pass", action="append", default=[], metavar="NAME", help="leave out a default pass")
+    add("--verify-each", action="store_true", help="check the contracts of the stages after each pass")
     add("--timeout", type=float, metavar="SECONDS", help="give up on a target after this long in IREE's compiler")
     add("--no-cache", action="store_true", help="neither read nor write the cache")
 
@@ -34,6 +35,11 @@ def parse(parser: common.Parser, argv: list[str]) -> tuple[argparse.Namespace, l
         hint = did_you_mean(word.partition("=")[0], parser.option_names())
         raise UsageError(f"unknown option '{word}'{hint}" if word.startswith("-") else f"a second input, '{word}'")
     return args, iree_flags
+
+
+def settings(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `irkit.compile` that change no artifact."""
+    return {"timeout": args.timeout, "cache": not args.no_cache, "verify_each": args.verify_each}
 
 
 def refinement(args: argparse.Namespace) -> list[Pass]:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _NAME = "irkit-run"
 _BENCHMARK_SECONDS = 1.0
-_FEWEST_CALLS = 3
+_MIN_CALLS = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -93,7 +93,7 @@ class _Session:
         self.source = common.read_input(args.program)
         self.is_artifact = manifest.looks_like_vmfb(self.source.data)
         if self.is_artifact:
-            needs_source = ("check", "shapes", "pass_pipeline", "disable_pass", "load_pass_plugin")
+            needs_source = ("check", "shapes", "pass_pipeline", "disable_pass", "load_pass_plugin", "verify_each")
             for option in (*(f"--{n.replace('_', '-')}" for n in needs_source if getattr(args, n)), *iree_flags):
                 raise UsageError(f"{option} needs the program's source, and '{self.source.name}' is compiled")
         elif args.parameters:
@@ -114,7 +114,7 @@ class _Session:
             artifact = self.source if self.is_artifact else self.compile(self.source, program_options.refinement(args))
             executable = client.load(artifact, parameters=args.parameters)
         function = executable.function_name(args.function)
-        inputs = arrays.read_inputs(args.input, executable.signature(function).arguments, args.seed)
+        inputs = arrays.read_inputs(args.input, executable.signature(function), args.seed)
 
         if args.check:
             # A wrong input is the user's to hear of, and no difference from XLA.
@@ -135,16 +135,11 @@ class _Session:
         return 0
 
     def compile(self, program: Any, first: Sequence[Any] = ()) -> bytes:
-        args = self.args
-        return pipeline.compile(
-            program,
-            self.target,
-            self.iree_flags,
-            passes=[*first, *self.passes],
-            disable=args.disable_pass,
-            timeout=args.timeout,
-            cache=not args.no_cache,
-        )[self.target].vmfb
+        passes, settings = [*first, *self.passes], program_options.settings(self.args)
+        artifacts = pipeline.compile(
+            program, self.target, self.iree_flags, passes=passes, disable=self.args.disable_pass, **settings
+        )
+        return artifacts[self.target].vmfb
 
     def for_xla(self, function: str, inputs: Sequence[np.ndarray]) -> ir.Module:
         """The program with `function` as its `main`, for the CPU and for the sizes of the inputs."""
@@ -260,7 +255,7 @@ class _Session:
 def _times(put: Callable[[], Any], call: Callable[[Any], Any], donates: bool) -> list[float]:
     times: list[float] = []
     arguments, deadline = put(), time.perf_counter() + _BENCHMARK_SECONDS
-    while len(times) < _FEWEST_CALLS or time.perf_counter() < deadline:
+    while len(times) < _MIN_CALLS or time.perf_counter() < deadline:
         start = time.perf_counter()
         call(arguments)
         times.append(time.perf_counter() - start)

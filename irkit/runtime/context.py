@@ -30,7 +30,7 @@ class Context:
     def __init__(self, device: Device, driver: str, modules: Callable[[Raised], Iterable[Any]], about: str) -> None:
         """`modules` makes the program's VM modules, and `about` names it in an error."""
         self.device, self._driver, self._modules, self._about = device, driver, modules, about
-        self._state: _State | None = None
+        self.state: _State | None = None
         self._start()
         _contexts.add(self)
 
@@ -41,16 +41,22 @@ class Context:
             invoke = rt.VmContext(instance(), [hal, *self._modules(raised)]).invoke
         if self._driver == THREADED:
             invoke = threads.without_preempting(invoke)
-        self._state = state = _State(invoke, threading.RLock(), raised)
+        self.state = state = _State(invoke, threading.RLock(), raised)
         return state
 
     def _abandon(self) -> None:
-        state, self._state = self._state, None
-        if state:
-            immortal(state).raised.append(IrkitError("the call was abandoned"))
+        """After an interrupt. The call may never end, and would block its state and the threaded driver's queue."""
+        if state := self.state:
+            state.raised.append(IrkitError("the call was abandoned"))
+        self.state = None
+        if self._driver == THREADED:
+            self.device._opened.pop(THREADED, None)
+            for context in list(_contexts):
+                if context._driver == THREADED:
+                    context.state = None
 
     def call(self, function: Any, inputs: Any, outputs: Any) -> None:
-        invoke, lock, raised = self._state or self._start()
+        invoke, lock, raised = self.state or self._start()
         with lock:
             try:
                 return invoke(function, inputs, outputs)
@@ -70,6 +76,8 @@ _contexts: weakref.WeakSet[Context] = weakref.WeakSet()
 
 
 @processes.after_fork
-def _abandon_all() -> None:
+def _restart_all() -> None:
     for context in _contexts:
-        context._abandon()
+        # Destroying it might wait for a thread of the parent's.
+        immortal(context.state)
+        context.state = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import functools
 import time
 from contextlib import suppress
 from typing import Any
@@ -39,6 +38,8 @@ class Device:
         self.is_host = driver == THREADED
         self._native_id, self._path = info["device_id"], info["path"]
         self._is_inherited = False
+        # A GPU's id means something only to the driver that found it.
+        self._gpu_driver = None if self.is_host else info["driver"]
         self._reset()
 
     def _reset(self) -> None:
@@ -66,7 +67,9 @@ class Device:
                 )
             if driver not in self._opened:
                 with failing_as(f"cannot open {self!r}"):
-                    self._opened[driver] = immortal(_driver(driver).create_device(self._native_id))
+                    self._opened[driver] = immortal(
+                        (self._gpu_driver or _driver(driver)).create_device(self._native_id)
+                    )
             return self._opened[driver]
 
     def _for_transfers(self) -> Any:
@@ -168,15 +171,14 @@ def _finish_calls() -> None:
 @processes.after_fork
 def _reopen() -> None:
     """The drivers' threads stay with the parent, so a forked child starts its own. Buffers on the CPU carry over."""
-    _driver.cache_clear()
     for device in _all_devices():
         immortal(device._in_flight)
         device._is_inherited = True
         device._reset()
 
 
-@functools.cache
 def _driver(name: str) -> Any:
+    """A new one, which on the CPU has threads of its own."""
     # Until there is an instance, the HAL's types are not registered, and a reference to a buffer is garbage.
     instance()
     return immortal(rt.create_hal_driver(name))
@@ -189,8 +191,9 @@ def devices(driver: str) -> tuple[Device, ...]:
             if driver not in (built := rt.HalDriver.query()):
                 raise IrkitError(f"the installed IREE runtime has no '{driver}' driver; it has {', '.join(built)}")
             with failing_as(f"the '{driver}' driver is not available on this machine"):
-                found = _driver(INLINE if driver == THREADED else driver).query_available_devices()
+                native = _driver(INLINE if driver == THREADED else driver)
+                found = native.query_available_devices()
             if not found:
                 raise IrkitError(f"the '{driver}' driver found no device on this machine")
-            _devices[driver] = tuple(Device(driver, i, info) for i, info in enumerate(found))
+            _devices[driver] = tuple(Device(driver, i, info | {"driver": native}) for i, info in enumerate(found))
         return _devices[driver]

@@ -47,7 +47,7 @@ class Function:
         for element in {value.element for value in values} - elements.BY_MLIR.keys():
             raise IrkitError(f"@{name} takes or returns {element}, for which the runtime has no buffers")
         self.name, self.signature = name, signature
-        self._native, self._device = native, context.device
+        self._native, self._context, self._device = native, context, context.device
         is_brief = signature.cost.exact and signature.cost.flops + signature.cost.bytes <= _MAX_BRIEF_WORK
         self._call = context.call if is_brief else context.call_interruptibly
         self._argument_types = [_static_type(value) for value in signature.arguments]
@@ -155,7 +155,7 @@ class Function:
                 # This raises if an earlier call failed, and so left no argument for this one.
                 event.wait(None if event._held_back is not None else 0)
             returned = self._invoke([*references, fence(waits), fence([done])])
-            self._device._keep_until(done, (self, references, returned))
+            self._device._keep_until(done, (self, self._context.state, references, returned))
             return returned
 
         def fulfil() -> None:

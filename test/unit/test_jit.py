@@ -1,6 +1,7 @@
 """`irkit.jit` beside `jax.jit`."""
 
 import collections
+import contextlib
 import functools
 from concurrent.futures import ThreadPoolExecutor
 
@@ -299,3 +300,113 @@ def test_closed_over_weights_can_go_to_an_archive(tmp_path):
     irkit.jit(lambda x: weights @ x).lower(X).save(path := tmp_path / "f.vmfb", parameters=tmp_path / "f.irpa")
     assert path.stat().st_size < weights.nbytes / 4
     assert_same(runtime.load(path).execute([X]), [weights @ X])
+
+
+FACTOR = jax.make_user_context(1)
+
+
+def test_it_traces_again_whenever_jax_does():
+    ours, theirs = (counting(lambda x: x * FACTOR.value) for _ in range(2))
+    jitted, reference, x = irkit.jit(ours, target="vmvx"), jax.jit(theirs), irkit.device_put(X)
+    settings = [
+        contextlib.nullcontext(),
+        FACTOR(3),
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+        jax.default_matmul_precision("highest"),
+        jax.threefry_partitionable(False),
+        jax.debug_nans(True),
+        jax.log_compiles(False),
+        FACTOR(3),
+    ]
+    for setting in settings:
+        with setting:
+            for _ in range(2):
+                assert_same(jitted(x), reference(X))
+        assert ours.traces == theirs.traces
+    jax.clear_caches()
+    assert_same(jitted(x), reference(X))
+    assert ours.traces == theirs.traces == 7
+
+
+@pytest.mark.parametrize(("setting", "bad", "kind"), [(jax.debug_nans, -1, "nan"), (jax.debug_infs, 0, "inf")])
+def test_invalid_results_raise_on_request(setting, bad, kind):
+    def function(x):
+        return {"count": jnp.int32(1), "log": jnp.log(x)}
+
+    jitted, donating = irkit.jit(function), irkit.jit(function, donate_argnums=0)
+    good, bad, other = irkit.device_put((X, np.full_like(X, bad), np.full_like(X, -1 - bad)))
+    assert not np.isfinite([jitted(bad)["log"] for _ in range(2)]).any()
+    with setting(True):
+        assert_same(jitted(good), function(X))
+        assert not np.isfinite(jitted(other)["log"]).any()
+        for call, place in ((jitted, "log"), (jitted.lower(X).compile(), "log"), (donating, r"irkit\.jit")):
+            with pytest.raises(FloatingPointError, match=rf"\({kind}\) encountered in {place}"):
+                call(bad)
+
+
+def test_disable_jit_gives_the_function_values():
+    function = counting(lambda x, weak, n: x.at[n].set(0) * weak if not isinstance(x, jax.core.Tracer) else x)
+    jitted, x = irkit.jit(functools.partial(function, n=1)), irkit.device_put(X.astype(np.float16))
+    weak = irkit.device_put(2.0)
+    assert jitted(x, weak).tolist() == jitted(x, weak).tolist() == X.tolist()
+    with jax.disable_jit():
+        for _ in range(2):
+            assert_same(jitted(x, weak), np.float16([2, 0, 6, 8]))
+    assert (jitted(x, weak).tolist(), function.traces) == (X.tolist(), 3)
+
+
+def test_float0_goes_in_and_comes_out():
+    def function(x, n, tangent):
+        assert tangent.dtype == jax.dtypes.float0
+        return *jax.grad(lambda x, n: (x * n).sum(), (0, 1), allow_int=True)(x, n), tangent
+
+    args = X, np.int32([4, 3, 2, 1]), np.zeros((2, 3), jax.dtypes.float0)
+    got, want = irkit.jit(function)(*irkit.device_put(args)), jax.jit(function)(*args)
+    assert [(x.dtype, x.shape) for x in got] == [(x.dtype, x.shape) for x in want]
+    assert_same(got[0], want[0])
+
+
+def test_refs_are_read_and_updated(tmp_path):
+    def run(jit):
+        total, steps, key = jax.new_ref(jnp.zeros(4)), jax.new_ref(jnp.int32(0)), jax.new_ref(jax.random.key(0))
+        seen = []
+
+        @jax.jit
+        def count():
+            steps[...] += 1
+
+        @jit
+        def function(state, x):
+            state["total"][1:] += x[1:] * steps[...]
+            key[...] = jax.random.fold_in(key[...], 1)
+            jax.lax.fori_loop(0, 2, lambda *_: count(), None)
+            jax.debug.callback(seen.append, steps[...])
+            return state["total"][...].sum()
+
+        sums = [function({"total": total}, X)]
+        steps[...] = 10
+        sums.append(function({"total": total}, X))
+        jax.effects_barrier()
+        return [sums, seen, total[...], steps[...], jax.random.key_data(key[...])], function, total
+
+    got, function, total = run(irkit.jit)
+    assert_same(got, run(jax.jit)[0])
+    with pytest.raises(IrkitError, match=r"cannot save function: it uses a jax\.Ref"):
+        function.save(tmp_path / "f.vmfb")
+    with pytest.raises(IrkitError, match=r"state\['total'\] of function must be a ref"):
+        function.lower({"total": total}, X).compile()({"total": X}, X)
+
+
+def test_a_ref_has_one_name_and_stays_inside():
+    ref = jax.new_ref(jnp.zeros(4))
+    for function, args in ((lambda a, b: a[...] + b[...], (ref, ref)), (lambda a: a[...] + ref[...], (ref,))):
+        with pytest.raises(IrkitError, match="gets one ref twice"):
+            irkit.jit(function, target="vmvx")(*args)
+    with pytest.raises(IrkitError, match="returns a ref"):
+        irkit.jit(lambda a: a)(ref)
+
+
+def test_closing_over_a_tracer_says_what_to_do():
+    with pytest.raises(IrkitError, match="closes over a value that is being traced"):
+        jax.jit(lambda y: irkit.jit(lambda x: x + y)(X))(X)

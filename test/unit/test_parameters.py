@@ -1,6 +1,9 @@
 """Large constants in a parameter archive."""
 
+import os
+import resource
 import subprocess
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,6 +12,9 @@ import pytest
 
 import irkit
 from irkit import IrkitError, dtypes, hlo, mlir, runtime
+from irkit.artifact import archive as archives
+from irkit.cli.compile import main
+from irkit.iree_runtime import rt
 from irkit.mlir import ir, stablehlo
 
 from harness import BIN, RUNNER, command, lower
@@ -100,6 +106,103 @@ def test_a_program_without_large_constants_and_a_failure(tmp_path):
     with pytest.raises(IrkitError, match="cannot write: no such file"):
         irkit.compile(adding(small), parameters=tmp_path / "absent/w.irpa")
     assert (list(tmp_path.iterdir()), archive.read_bytes()) == ([archive], before)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """A folder with a program that adds two constants, and their archive."""
+    module = adding(values("f32"), values("f32", seed=1))
+    irkit.compile(module, "vmvx", parameters=tmp_path / "w.irpa", output=tmp_path / "p.vmfb")
+    return tmp_path
+
+
+def assert_right(program):
+    got = program.execute([np.zeros(SIZE, np.float32)] * 2)
+    np.testing.assert_array_equal(got, [values("f32"), values("f32", seed=1)])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize("has_checksums", [True, False], ids=["today's", "format 1"])
+def test_any_damage_to_an_archive_is_refused_by_name_or_harmless(saved, has_checksums):
+    archive = saved / "w.irpa"
+    if not has_checksums:
+        bare = rt.ParameterIndex()
+        for key, entry in archives.read(archive).items():
+            bare.add_buffer(key, bytes(entry.file_view))
+        bare.create_archive_file(str(archive))
+    whole = archive.read_bytes()
+    assert (b"crc32" in whole) == has_checksums
+    assert_right(runtime.load(saved / "p.vmfb"))
+    first, second = sorted(whole.index(values("f32", seed).tobytes()) for seed in (0, 1))
+    data = {*range(first, first + 4 * SIZE), *range(second, second + 4 * SIZE)}
+    for place in (*range(first), *range(first, len(whole), 4001)):
+        archive.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
+        try:
+            program = runtime.load(saved / "p.vmfb")
+        except IrkitError as error:
+            assert str(archive) in str(error)
+        else:
+            assert place not in data
+            assert_right(program)
+    swapped = whole[:first] + whole[second : 2 * second - first] + whole[first:second] + whole[2 * second - first :]
+    for damaged in (swapped, b"", whole[:50], whole[:second], b"\xff" * len(whole)):
+        archive.write_bytes(damaged)
+        with pytest.raises(IrkitError, match=r"parameter archive '.*w\.irpa'"):
+            runtime.load(saved / "p.vmfb")
+
+
+def test_a_loaded_program_no_longer_depends_on_its_files(saved):
+    program, before = runtime.load(saved / "p.vmfb"), contents(saved)
+    for size in (len(before["w.irpa"]), 0):
+        for name in before:
+            (saved / name).write_bytes(bytes(size))
+        assert_right(program)
+    program.save(saved / "p.vmfb")
+    assert contents(saved) == before
+
+
+def test_a_failed_save_leaves_the_old_files(saved, monkeypatch, capsys):
+    weights, archive, path = values("f32", seed=2), saved / "w.irpa", saved / "p.vmfb"
+    (other := saved / "other").mkdir()
+    (source := other / "p.mlir").write_text(lower(lambda x: x + weights, weights))
+    program = runtime.Client("vmvx").compile(source, parameters=other / "w.irpa")
+    lowered = irkit.jit(lambda x: x + weights, target="vmvx").lower(weights)
+
+    def command_line(path):
+        assert main([str(source), "--target=vmvx", f"--parameters={archive}", "-o", str(path)]) != 0
+        raise IrkitError(capsys.readouterr().err)
+
+    saves = [
+        program.save,
+        lambda path: lowered.save(path, parameters=archive),
+        lambda path: irkit.compile(source, "vmvx", parameters=archive, output=path),
+        command_line,
+    ]
+    before, replace = contents(saved), os.replace
+
+    def refusing_the_artifact(old, new):
+        if Path(new) == path:
+            raise PermissionError("refused")
+        replace(old, new)
+
+    monkeypatch.setattr(os, "replace", refusing_the_artifact)
+    for save in saves:
+        for destination, message in ((other, "is a directory"), (path, "refused"), (archive, "both|overwrite")):
+            with pytest.raises(IrkitError, match=message):
+                save(destination)
+            assert contents(saved) == before
+    monkeypatch.undo()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (weights.nbytes, limits[1]))
+    try:
+        with pytest.raises(IrkitError, match=r"w\.irpa: error: cannot write"):
+            program.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(saved) == before
 
 
 def peak_memory(words):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import irkit
-from irkit.artifact.manifest import Value
+from irkit.artifact.manifest import Function, Value
 from irkit.check import Tolerance
 from irkit.cli import arrays
 from irkit.cli.compile import main as compile_main
@@ -83,13 +83,13 @@ def test_every_form_of_input(run, tmp_path, inputs):
     ],
 )
 def test_a_printed_result_reads_back_as_an_input(array):
-    (read,) = arrays.read_inputs([arrays.to_literal(array)], [], 0)
+    (read,) = arrays.read_inputs([arrays.to_literal(array)], Function((), ()), 0)
     assert (read.dtype, read.shape, read.tobytes()) == (array.dtype, array.shape, array.tobytes())
 
 
 def test_random_inputs_follow_the_seed_and_the_signature():
     expected = [Value((50,), name, name) for name in ("f32", "f32", "ui2", "i1", "complex<f64>", "bf16")]
-    first, again, other = (arrays.read_inputs([], expected, seed) for seed in (1, 1, 2))
+    first, again, other = (arrays.read_inputs([], Function(expected, ()), seed) for seed in (1, 1, 2))
     assert [a.dtype.name for a in first] == ["float32", "float32", "uint2", "bool", "complex128", "bfloat16"]
     assert all(np.array_equal(a, b) and not np.array_equal(a, c) for a, b, c in zip(first, again, other, strict=True))
     assert not np.array_equal(first[0], first[1])

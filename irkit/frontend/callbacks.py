@@ -15,8 +15,8 @@ from irkit import mlir
 from irkit.artifact.manifest import HOST_MODULE
 from irkit.core import Replacement, rewrite_each
 from irkit.errors import IrkitError
+from irkit.frontend import tokens
 from irkit.mlir import ir, stablehlo
-from irkit.staging import tokens
 
 _PUBLIC_NAMES = {
     "debug_print": "jax.debug.print",
@@ -35,8 +35,8 @@ def public_name(callback: str) -> str:
     return _PUBLIC_NAMES[callback.rpartition("_")[0]]
 
 
-def redirect(jaxpr: Any) -> tuple[Callable[..., Any], dict[str, Callable[..., Any]]]:
-    """A function that computes the jaxpr, and the Python function for each name that it imports."""
+def redirect(jaxpr: Any) -> tuple[Any, dict[str, Callable[..., Any]]]:
+    """The jaxpr with its callbacks replaced, and the Python function for each name that it imports."""
     callbacks: dict[str, Callable[..., Any]] = {}
     done: dict[int, Any] = {}
 
@@ -57,31 +57,30 @@ def redirect(jaxpr: Any) -> tuple[Callable[..., Any], dict[str, Callable[..., An
     def rewrite_equation(eqn: Any) -> Any:
         if eqn.primitive.name in _PUBLIC_NAMES:
             name = f"{eqn.primitive.name}_{len(callbacks)}"
-            callbacks[name] = functools.partial(_run, eqn)
+            callbacks[name] = functools.partial(_run, eqn, jax.enable_x64.value)
             avals = tuple(var.aval for var in eqn.outvars)
             params = {"name": name, "avals": avals, "host_effects": frozenset(eqn.effects)}
             return eqn.replace(primitive=_host_call, params=params)
         params = {key: rewrite(value) for key, value in eqn.params.items()}
         return eqn if _same(params.values(), eqn.params.values()) else eqn.replace(params=params)
 
-    as_function = core.jaxpr_as_fun(rewrite(jaxpr))
-    return lambda *arrays: as_function(*arrays), callbacks
+    return rewrite(jaxpr), callbacks
 
 
 def _same(new: Any, old: Any) -> bool:
     return all(a is b for a, b in zip(new, old, strict=True))
 
 
-def _run(eqn: Any, token: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
-    # The program may have been called while JAX traces some other function.
-    with jax.ensure_compile_time_eval():
+def _run(eqn: Any, x64: bool, token: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+    # The program may have been called while JAX traces some other function, or on a thread with other settings.
+    with jax.ensure_compile_time_eval(), jax.enable_x64(x64):
         if "callback" in eqn.params:
             # As under XLA, it gets JAX's arrays, and a 64-bit result stands for a narrower one.
             returned = eqn.params["callback"](*jax.device_put(arrays))
         else:
             returned = eqn.primitive.bind(*arrays, **eqn.params)
-    results = [np.asarray(result) for result in returned or ()]
-    results = [result.astype(jax.dtypes.canonicalize_dtype(result.dtype), copy=False) for result in results]
+        results = [np.asarray(result) for result in returned or ()]
+        results = [result.astype(jax.dtypes.canonicalize_dtype(result.dtype), copy=False) for result in results]
     got, expected = ([(x.dtype.name, x.shape) for x in each] for each in (results, [v.aval for v in eqn.outvars]))
     # The runtime checks symbolic sizes, as far as it can.
     if got != expected and not any(jax.export.is_symbolic_dim(n) for _, shape in expected for n in shape):
@@ -119,7 +118,7 @@ jax_mlir.register_lowering(_host_call, _lower)
 
 
 def import_from_host(module: ir.Module) -> None:
-    """Finishes the lowering of the function that `redirect` gave."""
+    """Finishes the lowering of the jaxpr that `redirect` gave."""
     declared = set()
 
     def rewrite(op: ir.OpView) -> Replacement:

@@ -1,0 +1,156 @@
+"""`irkit.jit` and `irkit.device_put`, and the choice of a compiled program for each call."""
+
+from __future__ import annotations
+
+import functools
+import os
+import types
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import jax
+from jax.extend.backend import register_backend_cache
+from jaxlib._jax import config as jaxlib_config
+
+from irkit import flags, processes, targets
+from irkit.errors import IrkitError, UsageError
+from irkit.files import StrPath
+from irkit.frontend.compiled import DEBUG_INFS, DEBUG_NANS, Compiled, Lowered
+from irkit.frontend.function import Call, Function, Selection
+from irkit.frontend.leaves import Leaf, to_buffer
+from irkit.runtime import Client, Device
+
+TARGET_VARIABLE = "JAX_IREE_BACKEND"
+
+_trace_context = jaxlib_config.trace_context
+"""The key of JAX's own cache of traces: every setting that a trace may depend on, and each user's context."""
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    target: str | None = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    inline: bool = False,
+    compiler_options: flags.Options = None,
+    driver: str | None = None,
+) -> Any:
+    """Like `jax.jit`, at the top level of a program. The results are `irkit.runtime.Buffer`s.
+
+    Args:
+      target: by default that of `JAX_IREE_BACKEND`, or else `"cpu"`.
+      keep_unused, inline: as in JAX, they change no result. An artifact keeps every argument.
+      compiler_options: IREE's flags, as for `irkit.compile`.
+      driver: as for `irkit.runtime.Client`.
+    """
+
+    def wrap(function: Callable[..., Any]) -> Jitted:
+        if not callable(function):
+            raise UsageError(f"irkit.jit takes a function, not {type(function).__name__}")
+        static = Selection.of(function, "static", static_argnums, static_argnames)
+        donated = Selection.of(function, "donate", donate_argnums, donate_argnames)
+        return Jitted(function, Function(function, static, donated, _target(target), compiler_options, driver))
+
+    return wrap if fun is None else wrap(fun)
+
+
+def device_put(tree: Any, target: str | Device | None = None) -> Any:
+    """A pytree of buffers, which `irkit.jit` takes without a copy. Keys, refs and float0 stay as they are."""
+    device = target if isinstance(target, Device) else Client(_target(target)).devices[0]
+
+    def put(path: Any, value: Any) -> Any:
+        try:
+            made = to_buffer(value, device, copy=True)
+            return made if Leaf.of(made).is_plain else value
+        except IrkitError as error:
+            raise IrkitError(f"the value{jax.tree_util.keystr(path)} {error.diagnostics[0].message}") from None
+
+    return jax.tree.map_with_path(put, tree)
+
+
+def _target(name: str | None) -> str:
+    if name is not None:
+        return targets.resolve(name).name
+    try:
+        return targets.resolve(os.environ.get(TARGET_VARIABLE) or "cpu").name
+    except UsageError as error:
+        raise UsageError(f"{TARGET_VARIABLE}: {error.diagnostics[0].message}") from None
+
+
+class Jitted:
+    """What `irkit.jit` returns."""
+
+    def __init__(self, python: Callable[..., Any], function: Function) -> None:
+        functools.update_wrapper(self, python, updated=())
+        self.target, self._function = function.target, function
+        self._compiling = processes.Lock()
+        self._compiled: dict[Hashable, Compiled] = {}
+        self._trees: set[Any] = set()
+        self._recent: tuple[Any, Any] = None, None
+        """The last call's trace context and program, if the next can try that without taking its arguments apart."""
+        register_backend_cache(self, "irkit.jit")
+
+    def __repr__(self) -> str:
+        return f"<irkit.jit of {self._function.name} for {self.target}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # This is all the Python that most calls run, and each step of it shows in the time of a small program.
+        context, recent = self._recent
+        if not kwargs and context == _trace_context() and not (DEBUG_NANS.value or DEBUG_INFS.value):
+            try:
+                leaves = args if recent._take_leaves is None else recent._take_leaves(args)
+            except ValueError:
+                pass
+            else:
+                results = recent._shortcut(leaves)
+                if results is not None:
+                    return results[0] if recent._is_single else recent._finish(results)
+        return self._call(self._function.split(args, kwargs), by_position=not kwargs)
+
+    def _call(self, call: Call, by_position: bool) -> Any:
+        if jax.config.jax_disable_jit:
+            return self._function.apply_eagerly(call)
+        buffers, context = self._function.buffers(call), _trace_context()
+        key = (call.tree, call.static, context, *[b._type for b in buffers])
+        compiled = self._compiled.get(key)
+        if compiled is None:
+            with self._compiling():
+                if (compiled := self._compiled.get(key)) is None:
+                    compiled = Lowered(self._function, call, list(map(Leaf.of, buffers))).compile()
+                    self._compiled[key] = compiled
+                    self._trees.add(call.tree)
+        # JAX is slow to say that a tree does not match.
+        guessable = by_position and not call.static and len(self._trees) == 1
+        self._recent = (context, compiled) if guessable else (None, None)
+        return compiled._run(call, buffers)
+
+    def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
+        """Stages the function for these arguments, which may be `jax.ShapeDtypeStruct`s, with symbolic shapes too."""
+        call = self._function.split(args, kwargs)
+        return Lowered(self._function, call, self._function.types(call))
+
+    def save(self, path: StrPath, /, *args: Any, **kwargs: Any) -> None:
+        """Writes the artifact for these arguments; with none, that of the one signature that has been called."""
+        if args or kwargs or not self._compiled:
+            self.lower(*args, **kwargs).save(path)
+        elif len(self._compiled) == 1:
+            next(iter(self._compiled.values())).save(path)
+        else:
+            name, count = self._function.name, len(self._compiled)
+            raise UsageError(f"{name} has {count} signatures; give save the arguments of one")
+
+    def clear_cache(self) -> None:
+        """Unloads the programs of all signatures."""
+        with self._compiling():
+            self._compiled, self._trees, self._recent = {}, set(), (None, None)
+
+    cache_clear = clear_cache
+    """What `jax.clear_caches` calls."""
