@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class Rule(NamedTuple):
     statement: str
     by: str
     """The pass that makes it hold."""
-    ops: Collection[str]
+    ops: Container[str]
     """The ops that it is about."""
     holds: Callable[[ir.Operation], bool] | None = None
     """Whether such an op is in order. With no test, none may remain."""
@@ -58,7 +58,8 @@ class VerifyStages(Pass):
         for rule in stage.contract:
             if rule.by in self.disabled or not rule.when(capabilities_of(self.targets)):
                 continue
-            for op in () if rule.holds and self.by_name_only else survey.ops(*rule.ops):
+            names = () if rule.holds and self.by_name_only else [name for name in survey.names if name in rule.ops]
+            for op in survey.ops(*names):
                 if not was_refused(op) and not (rule.holds and rule.holds(op)):
                     yield diagnose(
                         op, f"after '{self.after}' breaks a rule of the stage '{stage.name}': {rule.statement}"

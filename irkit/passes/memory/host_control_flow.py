@@ -23,7 +23,7 @@ from irkit.passes.memory._outline import VIEW, export_view, import_view, localiz
 @module_pass(*CONTROL)
 def host_control_flow(module: ir.Module, survey: Survey) -> bool:
     """Passes buffers, and not tensors, through the host's loops and branches."""
-    ops = [op for op in survey.ops(*CONTROL) if _is_on_host(op)]
+    ops = [op for op in survey.ops(*CONTROL) if _is_on_host(op) and all(hlo.element(x) for x in op.results)]
     for op in ops:
         made: list[ir.Operation] = []
         with ir.InsertionPoint(op), op.location:
@@ -36,8 +36,7 @@ def host_control_flow(module: ir.Module, survey: Survey) -> bool:
 
 def _is_on_host(op: ir.Operation) -> bool:
     """The others are in a region of scalars, and so in a dispatch."""
-    carries_tensors = all(isinstance(of, ir.RankedTensorType) for of in op.results.types)
-    return carries_tensors and (op.parent.name == "func.func" or (op.parent.name in CONTROL and _is_on_host(op.parent)))
+    return op.parent.name == "func.func" or (op.parent.name in CONTROL and _is_on_host(op.parent))
 
 
 def _read(tensor: ir.Value) -> ir.Value:

@@ -1,8 +1,19 @@
 """One spelling for each computation: a flat function on one device, in the core ops of StableHLO."""
 
-from irkit.analysis.traits import PLACEMENT, stablehlo_ops
+from irkit.analysis.traits import BATCH_NORMS, CONTROL, DEPRECATED, PLACEMENT, stablehlo_ops
 from irkit.core import Rule, Stage
 from irkit.mlir import ir
+
+_PASSING = CONTROL | {"stablehlo.optimization_barrier"}
+
+
+class _Chlo:
+    def __contains__(self, name: object) -> bool:
+        return str(name).startswith("chlo.") and name != "chlo.top_k"
+
+
+def _has_tensors_only(op: ir.Operation) -> bool:
+    return all(isinstance(of, ir.RankedTensorType) for of in op.results.types)
 
 
 def _keeps_types(op: ir.Operation) -> bool:
@@ -19,17 +30,21 @@ STAGE = Stage(
         "remove-sharding",
         "inline-calls",
         "shape-assertion",
-        "flatten-tuples",
+        "expand-bounds",
         "expand-quantized",
         # On request. IREE's own demotion does not reach into kernels, so they must be built for f32.
         "demote-f64",
         # It knows JAX's loop over pivots, which must not be unrolled yet.
         "custom-call-lower",
+        # A lowering may give a tuple.
+        "flatten-tuples",
         "unroll-loops",
         "hoist-invariants",
         "expand-chlo",
+        # Upstream's expansions write some.
+        "expand-deprecated",
         "expand-rng",
-        "expand-batch-norm-grad",
+        "expand-batch-norm",
         "promote-reduce",
     ),
     (
@@ -37,6 +52,11 @@ STAGE = Stage(
         Rule("no composite remains", "inline-calls", stablehlo_ops("composite")),
         Rule("no op is quantized", "expand-quantized", stablehlo_ops("uniform_dequantize uniform_quantize")),
         Rule("linear algebra is in kernels", "custom-call-lower", stablehlo_ops("cholesky triangular_solve")),
+        Rule("no size is bounded", "expand-bounds", stablehlo_ops("set_dimension_size")),
+        Rule("loops, branches and barriers pass tensors only", "flatten-tuples", _PASSING, _has_tensors_only),
+        Rule("no op is deprecated", "expand-deprecated", DEPRECATED),
+        Rule("of CHLO only top_k remains", "expand-chlo", _Chlo()),
+        Rule("no batch norm remains", "expand-batch-norm", BATCH_NORMS),
         Rule("random numbers come from kernels", "expand-rng", stablehlo_ops("rng rng_bit_generator")),
         Rule("a reduce has the types of its operands", "promote-reduce", stablehlo_ops("reduce"), _keeps_types),
     ),

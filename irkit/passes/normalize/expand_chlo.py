@@ -27,9 +27,13 @@ _ELEMENTWISE = frozenset(
 @module_pass()
 def expand_chlo(module: ir.Module, survey: Survey) -> bool:
     """Expands CHLO's functions to StableHLO."""
-    return rewrite_each(
-        survey.ops(*(name for name in survey.names - {"chlo.top_k"} if name.startswith("chlo."))), _expand
-    )
+    ops = survey.ops(*(name for name in survey.names - {"chlo.top_k"} if name.startswith("chlo.")))
+    # An op with a region may use values from outside it, and so cannot be expanded in a function of its own.
+    alone = [op for op in ops if not len(op.regions)]
+    rewrite_each(alone, _expand)
+    if len(alone) < len(ops):
+        mlir.run_passes(module, "func.func(chlo-legalize-to-stablehlo)")
+    return bool(ops)
 
 
 def _expand(op: ir.OpView) -> Replacement:
@@ -38,9 +42,6 @@ def _expand(op: ir.OpView) -> Replacement:
         return mlir.stablehlo.constant(op.attributes["value"])
     if name == "chlo.tan":
         return hlo.cast(mlir.stablehlo.tan(op.operands[0]), op.result.type)
-    # An op with a region may use values from outside it, and so cannot move to a function. Its body is repaired.
-    if len(op.regions):
-        return None
 
     def expanded(results: list[ir.Type], *operands: ir.Value) -> list[ir.Value]:
         alone = function("alone", [x.type for x in operands], lambda *x: rebuilt(op, x, results).results)
