@@ -1,4 +1,4 @@
-"""Rewrites the table in repairs.md from the docstrings of the passes."""
+"""Rewrites the table in repairs.md from the docstrings of the passes, and that in design.md from the stages."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import ast
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).with_name("repairs.md")
+from irkit.passes import find_stage
+from irkit.pipeline import STAGES
+
 PASSES = Path(__file__).parents[1] / "irkit" / "passes"
 REPAIRS = sorted(
     (path for path in PASSES.glob("*/[!_]*.py") if "\nForm: " in path.read_text()), key=lambda path: path.name
@@ -23,11 +25,21 @@ def row(path: Path) -> str:
     return f"| {title}<br>`--{path.stem.replace('_', '-')}` | {' | '.join(fields)} |\n"
 
 
-def current_page() -> str:
-    rows = map(row, REPAIRS)
-    table = "| Repair | Form | Plain IREE | Instead |\n|---|---|---|---|\n" + "".join(rows)
-    return _TABLE.sub(lambda _: table, PAGE.read_text())
+def stage_row(name: str) -> str:
+    summary = ast.get_docstring(ast.parse((PASSES / name / "__init__.py").read_text())) or ""
+    rules = "; ".join(dict.fromkeys(rule.statement for rule in find_stage(name).contract))
+    return f"| `{name}` | {summary.splitlines()[0]} | {rules[:1].upper() + rules[1:] or 'All that held before'}. |\n"
+
+
+def current_pages() -> dict[Path, str]:
+    tables = {
+        "repairs.md": "| Repair | Form | Plain IREE | Instead |\n|---|---|---|---|\n" + "".join(map(row, REPAIRS)),
+        "design.md": "| Stage | Job | Contract |\n|---|---|---|\n" + "".join(map(stage_row, STAGES)),
+    }
+    pages = {Path(__file__).with_name(name): table for name, table in tables.items()}
+    return {page: _TABLE.sub(lambda _, table=table: table, page.read_text()) for page, table in pages.items()}
 
 
 if __name__ == "__main__":
-    PAGE.write_text(current_page())
+    for page, text in current_pages().items():
+        page.write_text(text)

@@ -49,12 +49,12 @@ def default_passes(
     verify_each = verify_each or os.environ.get(VERIFY_VARIABLE) == "1"
     steps: list[Pass] = []
     for number, stage in enumerate(stages):
-        steps += before_tuning if stage.name == "tune" else ()
-        for name in stage.passes:
-            if demote_f64 or name != "demote-f64":
-                steps.append(create_pass(name, targets=names, prefer=targets[0].platform))
+        listed = [name for name in stage.passes if demote_f64 or name != "demote-f64"]
+        own = [create_pass(name, targets=names, prefer=targets[0].platform) for name in listed]
+        for step in (*before_tuning, *own) if stage.name == "tune" else own:
+            steps.append(step)
             if verify_each:
-                steps.append(VerifyStages(stages[: number + (name == stage.passes[-1])], names, name, disable))
+                steps.append(VerifyStages(stages[: number + (step is own[-1])], names, step.name, disable))
     steps += [create_pass(name, targets=names) for name in _LAST]
     # An op that should be gone is an error in any case, unless the user has taken a pass out.
     steps += [] if disable else [VerifyStages(stages, names, "the last pass", by_name_only=True)]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from irkit import dtypes, mlir
 from irkit.analysis.loops import trip_count
-from irkit.artifact.manifest import Cost
 from irkit.mlir import ir, stablehlo
 
 _GUESSED_SIZE = 128
@@ -78,10 +77,9 @@ class Work:
         self.has_loops |= other.has_loops
         self.exact &= other.exact
 
-    def cost(self, loops_on_host: bool) -> Cost:
+    def wants_threads(self, loops_on_host: bool) -> bool:
         """A loop that became one dispatch runs on one core, and costs the same on either driver."""
-        gain = self.gain + (self.gain_in_loops if loops_on_host else 0)
-        return Cost(round(self.flops), round(self.bytes), self.exact, gain > _PER_SUBMISSION)
+        return self.gain + (self.gain_in_loops if loops_on_host else 0) > _PER_SUBMISSION
 
 
 class Estimator:

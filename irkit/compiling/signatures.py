@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from irkit import mlir
 from irkit.analysis import cost
-from irkit.artifact.manifest import HOST_MODULE, Function, Value
+from irkit.artifact.manifest import HOST_MODULE, Cost, Function, Value
 from irkit.mlir import ir
 
 _DONATION_MARKS = ("tf.aliasing_output", "jax.buffer_donor", "iree.abi.output")
@@ -42,7 +42,8 @@ class Boundary:
             if not len(function.regions[0].blocks):
                 callbacks[name.removeprefix(f"{HOST_MODULE}.")] = merged
             elif estimate := self._estimates.get(name):
-                functions[name] = merged._replace(cost=estimate.cost(loops_on_host))
+                counts = round(estimate.flops), round(estimate.bytes), estimate.exact
+                functions[name] = merged._replace(cost=Cost(*counts, estimate.wants_threads(loops_on_host)))
             else:
                 functions[name] = merged
         return functions, callbacks

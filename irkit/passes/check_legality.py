@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from irkit import mlir
+from irkit.analysis import traits
 from irkit.core import Pass, Survey, diagnose, was_refused
 from irkit.errors import Diagnostic, Refusal
 from irkit.mlir import ir
@@ -19,25 +20,19 @@ _DIALECTS = frozenset({
 })  # fmt: skip
 
 _DOUBLE = frozenset({"f64", "complex<f64>"})
-_HOST = "exchanges data with a host, which a compiled artifact does not have"
-_DEVICES = "communicates between devices; irkit takes programs for one"
 _UNSUPPORTED = {
     "stablehlo.custom_call": "has no lowering for IREE",
-    **dict.fromkeys([f"stablehlo.{name}" for name in ("infeed", "outfeed", "send", "recv")], _HOST),
+    **dict.fromkeys(traits.HOST_TRANSFERS, "exchanges data with a host, which a compiled artifact does not have"),
+    **dict.fromkeys(traits.PLACEMENT, "communicates between devices; irkit takes programs for one"),
     **dict.fromkeys(
-        [
-            f"stablehlo.{name}"
-            for name in (
-                "all_gather", "all_reduce", "all_to_all", "collective_broadcast", "collective_permute",
-                "cross-replica-sum", "reduce_scatter", "partition_id", "replica_id",
-            )
-        ],
-        _DEVICES,
+        traits.stablehlo_ops("cholesky triangular_solve"), "has no lowering in IREE; run --custom-call-lower"
     ),
-    **dict.fromkeys(
-        ["stablehlo.cholesky", "stablehlo.triangular_solve"], "has no lowering in IREE; run --custom-call-lower"
-    ),
-}  # fmt: skip
+}
+# Besides the core, IREE may see what the first stage removes, if the user has taken a pass out.
+_KNOWN = (
+    traits.CORE | traits.TUPLES | traits.TOKENS | traits.DEPRECATED | traits.BATCH_NORMS
+    | traits.stablehlo_ops("composite rng rng_bit_generator set_dimension_size uniform_dequantize uniform_quantize")
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -59,9 +54,11 @@ class CheckLegality(Pass):
 
 def _unsupported_ops(survey: Survey) -> Iterator[Diagnostic]:
     foreign = [name for name in survey.names if name.partition(".")[0] not in _DIALECTS]
-    for op in survey.ops(*_UNSUPPORTED, *foreign):
+    unknown = dict.fromkeys(survey.names - _KNOWN, "has no rule in irkit, so its result could not be trusted")
+    reasons = {name: reason for name, reason in unknown.items() if name.startswith("stablehlo.")} | _UNSUPPORTED
+    for op in survey.ops(*reasons, *foreign):
         if not was_refused(op):
-            yield diagnose(op, _UNSUPPORTED.get(op.name, "is of a dialect that IREE does not compile"))
+            yield diagnose(op, reasons.get(op.name, "is of a dialect that IREE does not compile"))
 
 
 def _calls_without_body(module: ir.Module, survey: Survey) -> Iterator[Diagnostic]:

@@ -77,7 +77,7 @@ def repeated(step):
 )
 def test_costs_are_xlas(function, shapes):
     want = jax.jit(function).lower(*(np.zeros(shape, np.float32) for shape in shapes)).cost_analysis()
-    got = estimate(function, *shapes).cost(True)
+    got = estimate(function, *shapes)
     assert (got.flops, got.bytes, got.exact) == (want["flops"], want["bytes accessed"], True)
 
 
@@ -90,13 +90,13 @@ def test_threads_are_for_work_that_they_can_share():
     def square(x):
         return x @ x
 
-    assert not estimate(square, (16, 16)).cost(True).threaded
-    assert estimate(square, (512, 512)).cost(True).threaded
-    assert not estimate(repeated(square), (16, 16)).cost(True).threaded
+    assert not estimate(square, (16, 16)).wants_threads(True)
+    assert estimate(square, (512, 512)).wants_threads(True)
+    assert not estimate(repeated(square), (16, 16)).wants_threads(True)
     heavy = estimate(repeated(square), (512, 512))
-    assert heavy.cost(loops_on_host=True).threaded
-    assert not heavy.cost(loops_on_host=False).threaded
-    assert estimate(lambda x: repeated(jnp.sin)(square(x)[0, :4]), (512, 512)).cost(False).threaded
+    assert heavy.wants_threads(loops_on_host=True)
+    assert not heavy.wants_threads(loops_on_host=False)
+    assert estimate(lambda x: repeated(jnp.sin)(square(x)[0, :4]), (512, 512)).wants_threads(False)
 
 
 def test_the_driver_follows_what_the_passes_made_of_a_loop():

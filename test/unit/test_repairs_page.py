@@ -9,7 +9,8 @@ SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "update_repairs
 
 
 def test_the_table_is_current():
-    assert SCRIPT["PAGE"].read_text() == SCRIPT["current_page"](), "run: python docs/update_repairs.py"
+    for page, text in SCRIPT["current_pages"]().items():
+        assert page.read_text() == text, "run: python docs/update_repairs.py"
 
 
 def test_each_row_names_a_pass():

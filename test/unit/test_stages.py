@@ -20,7 +20,9 @@ PROGRAM = f"func.func @main(%x: {X}) -> {X} {{\n  %0 = stablehlo.abs %x : {X}\n 
 
 
 def prepared(*extra, **options):
-    return default_passes([resolve("cpu")], before_tuning=[step() for step in extra], **options).run(irkit.load(PROGRAM))
+    return default_passes([resolve("cpu")], before_tuning=[step() for step in extra], **options).run(
+        irkit.load(PROGRAM)
+    )
 
 
 @pattern("stablehlo.abs")

@@ -6,7 +6,7 @@ from irkit.hlo.sizes import has_dynamic_shapes
 
 
 def _static(by: str, names: str) -> Rule:
-    statement = f"{' and '.join(names.split())}: no symbolic size"
+    statement = f"no {names.split()[0]} has a symbolic size"
     return Rule(statement, by, stablehlo_ops(names), lambda op: not has_dynamic_shapes(op))
 
 

@@ -30,7 +30,7 @@ def donate_safely(module: ir.Module, survey: Survey) -> bool:
             marks[number].pop(ALIAS, None)
             marks[number].pop(DONOR, None)
             if (result := _only_result(block.arguments[number], block)) is None or result in taken:
-                marks[number][DONOR] = ir.BoolAttr.get(True)
+                marks[number] |= {DONOR: ir.BoolAttr.get(True), "iree.abi.consume": ir.UnitAttr.get()}
             else:
                 marks[number][ALIAS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), result)
                 taken.add(result)
