@@ -42,8 +42,10 @@ def own_buffers(module: ir.Module, survey: Survey) -> bool:
 
 def _claim(write: Use) -> list[ir.Value]:
     """Gives the op an operand that it may overwrite, once the values that are returned exist."""
-    if aliases.may_overwrite(write):
-        ends = {reader: _kernels_after(reader, write.op) for reader in aliases.other_readers(write) or ()}
+    readers = aliases.other_readers(write) or []
+    # An op with no result, such as a store to a global, may keep its operand, and nothing can wait for it.
+    if aliases.may_overwrite(write) and all(len(reader.results) for reader in readers):
+        ends = {reader: _kernels_after(reader, write.op) for reader in readers}
         escaping = [result for reader, found in ends.items() if found is None for result in reader.results]
         if sum(_size(result, write.value) for result in escaping) < 1:
             return [*(value for found in ends.values() for value in found or ()), *map(_snapshot, escaping)]
@@ -56,7 +58,7 @@ def _kernels_after(reader: ir.Operation, write: ir.Operation) -> list[ir.Value] 
     """Results of kernels that end all use of what `reader` reads; None if some use may last until `write`."""
     followed, ends = [reader], []
     for op in followed:
-        if len(followed) > _MAX_FOLLOWED or op == write or not op.is_before_in_block(write):
+        if len(followed) > _MAX_FOLLOWED or not len(op.results) or op == write or not op.is_before_in_block(write):
             return None
         if aliases.is_opaque(op):
             ends.append(op.results[0])

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from irkit import hlo
-from irkit.core import Pass, Survey, diagnose
+from irkit.core import Survey, diagnose, module_pass
 from irkit.errors import IrkitError
 from irkit.hlo.retype import retype
 from irkit.mlir import ir
@@ -15,34 +13,27 @@ from irkit.mlir import ir
 _SINGLE = {"f64": "f32", "complex<f64>": "complex<f32>"}
 
 
-@dataclass(frozen=True)
-class DemoteF64(Pass):
+@module_pass(elements=_SINGLE)
+def demote_f64(module: ir.Module, survey: Survey) -> None:
     """Turns f64 into f32 and complex<f64> into complex<f32>, in arguments and results too."""
-
-    name = "demote-f64"
-
-    def needed(self, survey: Survey) -> bool:
-        return not survey.element_types.isdisjoint(_SINGLE)
-
-    def apply_surveyed(self, module: ir.Module, survey: Survey) -> None:
-        errors = [
-            diagnose(op, "needs the bits of an f64, which demotion to f32 does not keep")
-            for op in survey.ops("stablehlo.bitcast_convert")
-            if (hlo.element(op.operands[0]) in _SINGLE) != (hlo.element(op.result) in _SINGLE)
-        ]
-        for op in survey.ops("stablehlo.constant", "chlo.constant"):
-            if hlo.element(op.result) not in _SINGLE:
-                continue
-            if (values := hlo.constant_value(op.result)) is None:
-                errors.append(diagnose(op, "holds its f64 values in a resource, which cannot be demoted"))
-                continue
-            with np.errstate(over="ignore"):
-                single = hlo.dense(values, _SINGLE[hlo.element(op.result)])
-            op.attributes["value"] = single
-        if errors:
-            raise IrkitError(*errors)
-        for op in survey.ops("chlo.constant_like"):
-            if hlo.element(op.result) == "f64":
-                op.attributes["value"] = ir.FloatAttr.get_f32(op.attributes["value"].value)
-        for op in survey.all_ops:
-            retype(op, _SINGLE)
+    errors = [
+        diagnose(op, "needs the bits of an f64, which demotion to f32 does not keep")
+        for op in survey.ops("stablehlo.bitcast_convert")
+        if (hlo.element(op.operands[0]) in _SINGLE) != (hlo.element(op.result) in _SINGLE)
+    ]
+    for op in survey.ops("stablehlo.constant", "chlo.constant"):
+        if hlo.element(op.result) not in _SINGLE:
+            continue
+        if (values := hlo.constant_value(op.result)) is None:
+            errors.append(diagnose(op, "holds its f64 values in a resource, which cannot be demoted"))
+            continue
+        with np.errstate(over="ignore"):
+            single = hlo.dense(values, _SINGLE[hlo.element(op.result)])
+        op.attributes["value"] = single
+    if errors:
+        raise IrkitError(*errors)
+    for op in survey.ops("chlo.constant_like"):
+        if hlo.element(op.result) == "f64":
+            op.attributes["value"] = ir.FloatAttr.get_f32(op.attributes["value"].value)
+    for op in survey.all_ops:
+        retype(op, _SINGLE)

@@ -7,21 +7,15 @@ Instead: StableHLO's own expansion, made first.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import mlir
-from irkit.core import Pass, Survey
+from irkit.core import Survey, module_pass
 from irkit.mlir import ir
 
 
-@dataclass(frozen=True)
-class ExpandQuantized(Pass):
+@module_pass()
+def expand_quantized(module: ir.Module, survey: Survey) -> bool:
     """Expands quantized ops to ordinary arithmetic."""
-
-    name = "expand-quantized"
-
-    def needed(self, survey: Survey) -> bool:
-        return any(element.startswith("!quant.") for element in survey.element_types)
-
-    def apply(self, module: ir.Module) -> None:
-        mlir.run_passes(module, "func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo)")
+    if not any(element.startswith("!quant.") for element in survey.element_types):
+        return False
+    mlir.run_passes(module, "func.func(stablehlo-legalize-quant-to-math,chlo-legalize-to-stablehlo)")
+    return True

@@ -8,33 +8,22 @@ Instead: XLA's Threefry and Philox as kernels. `rng` advances a Philox state tha
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from irkit import hlo, mlir
-from irkit.core import Pattern, Replacement, refuse
+from irkit.core import Replacement, pattern, refuse
 from irkit.hlo import Array, where
 from irkit.hlo.sizes import elements
 from irkit.mlir import enum, ir
 from irkit.numerics.floats import format_of
 from irkit.numerics.integers import multiply_high
-from irkit.targets import targeting
 
 
-@dataclass(frozen=True)
-class ExpandRng(Pattern):
+@pattern("stablehlo.rng", "stablehlo.rng_bit_generator", targets=("cpu",))
+def expand_rng(op: ir.OpView) -> Replacement:
     """Generates XLA's random bits, and fresh values for each `rng`."""
-
-    name = "expand-rng"
-    ops = ("stablehlo.rng", "stablehlo.rng_bit_generator")
-
-    targets: tuple[str, ...] = ("cpu",)
-
-    def rewrite(self, op: ir.OpView) -> Replacement:
-
-        if hlo.dtype(op.results[-1]).kind == "complex":
-            raise refuse(op, "cannot draw complex numbers")
-        with targeting(self.targets):
-            return hlo.cast(_draw(op), op.result.type) if op.operation.name == "stablehlo.rng" else _bits(op)
+    if hlo.dtype(op.results[-1]).kind == "complex":
+        raise refuse(op, "cannot draw complex numbers")
+    return hlo.cast(_draw(op), op.result.type) if op.operation.name == "stablehlo.rng" else _bits(op)
 
 
 def _bits(op: ir.OpView) -> Replacement:

@@ -8,25 +8,17 @@ Instead: the callee's body, in which the other repairs then find the constants a
 from __future__ import annotations
 
 import graphlib
-from dataclasses import dataclass
 
 from irkit import mlir
-from irkit.core import Pass, Survey, diagnose, inline_block, replace
+from irkit.core import Survey, diagnose, inline_block, module_pass, replace
 from irkit.errors import IrkitError
 from irkit.mlir import ir
 
 
-@dataclass(frozen=True)
-class InlineCalls(Pass):
+@module_pass("func.call", "stablehlo.composite")
+def inline_calls(module: ir.Module, survey: Survey) -> None:
     """Inlines all calls and composites."""
-
-    name = "inline-calls"
-
-    def needed(self, survey: Survey) -> bool:
-        return survey.has("func.call", "stablehlo.composite")
-
-    def apply(self, module: ir.Module) -> None:
-        inline(module)
+    inline(module)
 
 
 def inline(module: ir.Module) -> None:
