@@ -89,7 +89,7 @@ def is_owned(value: ir.Value, block: ir.Block) -> bool:
     op = block.owner.operation
     if op.name == "stablehlo.while":
         # A loop owns what its body overwrites. Whoever starts the loop must then own the initial value.
-        return block == op.regions[1].blocks[0]
+        return block == op.regions[1].blocks[0] and writer(value) is not None
     return ir.BlockArgument(value).arg_number in donated(op, DONOR)
 
 

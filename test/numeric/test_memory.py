@@ -86,6 +86,13 @@ def test_a_loop_waits_for_what_it_takes_from_outside(driver):
     assert_repeats(function, whole(2048) + 1j * whole(2048), whole(9), shapes=("n", "t"), calls=50, driver=driver)
 
 
+def test_a_loop_swaps_what_it_only_reads_for_what_it_overwrites():
+    def function(x, y, n):
+        return lax.fori_loop(0, n, lambda i, pair: (pair[1], pair[0].at[i].add(1)), (x, y))
+
+    assert_repeats(function, whole(N), whole(N), np.int32(5), target="vmvx")
+
+
 def test_a_donated_cache_is_updated_in_place_after_it_is_read():
     def function(cache, i):
         old = cache[i]
