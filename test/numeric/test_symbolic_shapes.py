@@ -96,6 +96,36 @@ def test_updates_of_an_iota_of_fixed_size():
         assert_matches_xla(two_updates, x, disable=["separate-generated"])
 
 
+def test_sizes_and_counters_as_data():
+    def function(x, u):
+        b, n = u.shape
+
+        def step(i, carried):
+            narrow = (i.astype("uint8") & 7).astype("int8") + carried[1]
+            return jnp.append(carried[0][1:], i.astype("bfloat16") + (i < jnp.int32(b)) + (jnp.int32(b) > 2)), narrow
+
+        sizes = jnp.array([[b, n], [n, n]]), jnp.array([b, n]) > 3, jnp.uint8(n) + u[0, 0]
+        return *sizes, lax.fori_loop(0, n, step, (x, jnp.int8(0)))
+
+    assert_serves_all_sizes(function, "f32[70000] ui8[b,n]")
+
+
+def test_integers_that_turn_out_equal():
+    def function(u, i):
+        return u - u, (i + 1) < (i + 1), (i > 2) == (i > 2)
+
+    program = exported(function, "ui32[b,n] i8[n]")
+    assert_serves_all_sizes(function, "ui32[b,n] i8[n]")
+    with pytest.raises(irkit.IrkitError, match="must be statically shaped"):
+        irkit.compile(program, disable=["map-integers"])
+
+
+def test_jit_of_a_program_in_which_jax_leaves_a_reducer_public():
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "float32")
+    compiled = irkit.jit(jnp.cumsum).lower(spec).compile()
+    np.testing.assert_array_equal(compiled(np.ones(4, "float32")), [1, 2, 3, 4])
+
+
 def test_attention_on_vmvx():
     assert_serves_all_sizes(*REPAIRS["dynamic-reduce"], "vmvx", SIZES[1:2])
 

@@ -1,9 +1,9 @@
-"""Arithmetic on symbolic sizes.
+"""Arithmetic on symbolic sizes and on the counters of the host's loops.
 
-Form: what is computed from `get_dimension_size` and constants alone, such as JAX's checks of its dimension
-variables and its `divmod`.
-IREE: computes a size on the device if it takes a comparison, a selection or a remainder, and waits to read it back.
-Instead: scalar arithmetic on the host, where the sizes are.
+Form: what is computed from those and constants alone, such as JAX's checks of its dimension variables and its `divmod`.
+IREE: computes it on the device if it takes a comparison, a selection or a remainder, and waits to read it back. Other
+ops on a `tensor.from_elements` it moves to the host, whatever their types and other operands, and many fail there.
+Instead: scalar arithmetic on the host. The device gets each number as a splat, which IREE leaves where it is.
 """
 
 from __future__ import annotations
@@ -25,32 +25,35 @@ from irkit.mlir import integers, ir
 Scalars: TypeAlias = NDArray[Any]
 
 _DIMENSION = "stablehlo.get_dimension_size"
+_SOURCES = (_DIMENSION, "tensor.from_elements", "flow.tensor.splat")
+_SHAPED = ("stablehlo.dynamic_iota", "stablehlo.dynamic_broadcast_in_dim")
 _TYPES = frozenset({"i1", "i32", "i64"})
 _MOVES = frozenset({"stablehlo.reshape", "stablehlo.concatenate", "stablehlo.slice"})
 # Enough for the padding of a tensor of any practical rank.
 MAX_ELEMENTS = 32
 
 
-@module_pass(_DIMENSION)
+@module_pass(*_SOURCES)
 def host_shapes(module: ir.Module, survey: Survey) -> bool:
-    """Moves arithmetic on symbolic sizes to the host."""
+    """Moves arithmetic on symbolic sizes and on counters to the host."""
     on_host: dict[ir.Value, Scalars] = {}
     constant: set[ir.Value] = set()
     moved = []
     # A survey lists an op after those that define its operands.
     for op in survey.all_ops:
-        if len(op.results) != 1 or not (op.name == _DIMENSION or _can_evaluate(op, on_host, constant)):
+        if len(op.results) != 1 or not _is_small(op.result.type):
             continue
-        if op.name != _DIMENSION and constant.issuperset(op.operands):
+        if op.name not in _SOURCES and not _can_evaluate(op, on_host, constant):
+            continue
+        if op.name not in _SOURCES and constant.issuperset(op.operands):
             constant.add(op.result)
             continue
         with op.location, ir.InsertionPoint(op):
             on_host[op.result] = _evaluate(op, on_host)
         moved.append(op)
     for op in reversed(moved):
-        if mlir.is_used(op.result):
-            with op.location, ir.InsertionPoint(op):
-                op.result.replace_all_uses_with(_tensor(op.result, on_host[op.result]))
+        with op.location, ir.InsertionPoint(op):
+            _hand_over(op.result, on_host[op.result])
         op.erase()
     return bool(moved)
 
@@ -62,8 +65,7 @@ def _is_small(tensor: ir.Type) -> bool:
 
 
 def _can_evaluate(op: ir.Operation, on_host: Container[ir.Value], constant: Container[ir.Value]) -> bool:
-
-    if not all(value in on_host or value in constant for value in op.operands) or not _is_small(op.result.type):
+    if not all(value in on_host or value in constant for value in op.operands):
         return False
     if op.name == "stablehlo.constant":
         return hlo.constant_value(op.result) is not None
@@ -72,15 +74,25 @@ def _can_evaluate(op: ir.Operation, on_host: Container[ir.Value], constant: Cont
     return op.name in _MOVES or elementwise.supports(op)
 
 
-def _tensor(old: ir.Value, scalars: Scalars) -> ir.Value:
-    """What stands for a value in the ops that stay. Those that only read it get the scalar itself."""
+def is_shape(use: ir.OpOperand) -> bool:
+    """Whether the op takes the operand as the shape of its result."""
+    return use.owner.operation.name in _SHAPED and use.operand_number == len(use.owner.operands) - 1
 
-    for reader in [use.owner.operation for use in old.uses if use.owner.operation.name == "tensor.extract"]:
-        if scalars.size == 1:
-            replace(reader, [scalars.item().value])
-    # IREE cannot hand a tensor of the host's truth values to the device.
-    words = [x.astype("i32") if x.dtype.kind == "bool" else x for x in scalars.flat]
-    return hlo.convert(tensors.from_elements([x.value for x in words], scalars.shape), old.type.element_type)
+
+def _hand_over(old: ir.Value, scalars: Scalars) -> None:
+    """Gives the ops that stay their operand in the form that suits each."""
+    for use in list(old.uses):
+        if is_shape(use):
+            use.owner.operands[use.operand_number] = tensors.from_elements([x.value for x in scalars], scalars.shape)
+        elif use.owner.operation.name == "tensor.extract" and scalars.size == 1:
+            replace(use.owner.operation, [scalars.item().value])
+    if mlir.is_used(old):
+        # IREE cannot hand the host's predicates to the device.
+        words = [x.astype("i32") if x.dtype.kind == "bool" else x for x in scalars.flat]
+        one = hlo.tensor_type([1] if len(words) > 1 else scalars.shape, words[0].value.type)
+        parts = [ir.Operation.create("flow.tensor.splat", [one], [x.value]).result for x in words]
+        whole = hlo.reshape(mlir.stablehlo.concatenate(parts, 0), scalars.shape) if len(parts) > 1 else parts[0]
+        old.replace_all_uses_with(hlo.convert(whole, old.type.element_type))
 
 
 def _array(scalars: list[Scalar], shape: list[int]) -> Scalars:
@@ -90,11 +102,12 @@ def _array(scalars: list[Scalar], shape: list[int]) -> Scalars:
 
 
 def _evaluate(op: ir.Operation, on_host: dict[ir.Value, Scalars]) -> Scalars:
-
     shape, name = op.result.type.shape, op.name.removeprefix("stablehlo.")
     if op.name == _DIMENSION:
         size = tensors.dims(op.operands[0])[op.attributes["dimension"].value]
         return _array([const(size, "i32") if isinstance(size, int) else size.astype("i32")], shape)
+    if op.name in _SOURCES:
+        return np.resize(_array([*map(Scalar, op.operands)], [len(op.operands)]), shape)
     if (known := hlo.constant_value(op.result)) is not None:
         return _array([const(int(n), hlo.dtype(op.result)) for n in known.flat], shape)
     # What comes from constants alone is evaluated where it is needed, and its ops stay.

@@ -7,6 +7,7 @@ from irkit.analysis import aliases
 from irkit.analysis.traits import CONTROL
 from irkit.core import Rule, Stage
 from irkit.mlir import ir
+from irkit.passes.dynamic.host_shapes import is_shape
 
 
 def _is_in_dispatch(op: ir.Operation) -> bool:
@@ -19,7 +20,8 @@ def _is_outside_regions(op: ir.Operation) -> bool:
 
 STAGE = Stage(
     "memory",
-    ("donate-safely", "lower-update", "own-buffers", "host-control-flow"),
+    # The counters of loops are new to `host-shapes`.
+    ("donate-safely", "lower-update", "own-buffers", "host-control-flow", "host-shapes"),
     (
         Rule("only irkit's kernels write in place", "lower-update", {"stablehlo.dynamic_update_slice"}),
         Rule(
@@ -34,6 +36,12 @@ STAGE = Stage(
             "host-control-flow",
             {"flow.dispatch", "hal.tensor.import", "hal.tensor.export"},
             _is_outside_regions,
+        ),
+        Rule(
+            "a tensor that the host holds is only ever a shape",
+            "host-shapes",
+            {"tensor.from_elements", "stablehlo.get_dimension_size"},
+            lambda op: all(map(is_shape, op.result.uses)),
         ),
     ),
 )

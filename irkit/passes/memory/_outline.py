@@ -14,7 +14,7 @@ VIEW = "!hal.buffer_view"
 # These cost less to repeat than to pass: IREE fuses them into their users, and the host keeps its own scalars.
 _REPEATED = frozenset({
     "arith.constant", "stablehlo.constant", "stablehlo.iota", "stablehlo.broadcast_in_dim", "stablehlo.bitcast_convert",
-    "stablehlo.dynamic_broadcast_in_dim", "tensor.empty", "tensor.from_elements",
+    "stablehlo.dynamic_broadcast_in_dim", "tensor.empty", "tensor.from_elements", "flow.tensor.splat",
 })  # fmt: skip
 
 

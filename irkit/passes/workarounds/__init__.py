@@ -2,6 +2,7 @@
 
 from irkit.analysis.traits import stablehlo_ops
 from irkit.core import Rule, Stage
+from irkit.passes.workarounds.map_integers import may_fold
 
 STAGE = Stage(
     "workarounds",
@@ -14,7 +15,7 @@ STAGE = Stage(
         "reinterpret-bitcast",
         "view-complex",
         "widen-bool",
-        "size-unsigned",
+        "map-integers",
         "widen-carried",
         "isolate-element",
         "limit-bindings",
@@ -26,6 +27,12 @@ STAGE = Stage(
             "reinterpret-bitcast",
             stablehlo_ops("bitcast_convert"),
             lambda op: op.operands[0].type.rank == op.result.type.rank,
+        ),
+        Rule(
+            "integers of symbolic size are compared and subtracted in a map",
+            "map-integers",
+            stablehlo_ops("compare subtract"),
+            lambda op: not may_fold(op),
         ),
     ),
 )
