@@ -90,7 +90,7 @@ def stage(function: Function, call: Call, arguments: Sequence[Leaf]) -> Program:
     module = _lower(staged, traced, specs, targets.resolve(function.target).platform)
     if host_callbacks:
         callbacks.import_from_host(module)
-    (main,) = mlir.entry_points(module)
+    main = ir.SymbolTable(module.operation)["main"]
     for argument, argument_name in zip(main.regions[0].blocks[0].arguments, names, strict=True):
         argument.set_location(ir.Location.name(argument_name, context=module.context))
     program = source.Source(f"<{function.name}>", mlir.to_bytecode(module), sound=True)
@@ -102,7 +102,7 @@ def stage(function: Function, call: Call, arguments: Sequence[Leaf]) -> Program:
 def _lower(staged: Any, traced: Any, specs: Sequence[Any], platform: str) -> ir.Module:
     """A module whose `main` takes the arguments and nothing else."""
     module = traced.lower(lowering_platforms=(platform,)).compiler_ir("stablehlo")
-    (main,) = mlir.entry_points(module)
+    main = ir.SymbolTable(module.operation)["main"]
     if sum(not tokens.is_token(type_) for type_ in main.attributes["function_type"].value.inputs) == len(specs):
         return module
     if "jax" in processes.inherited_modules and jax_mlir.make_ir_context() is not module.context:

@@ -16,7 +16,7 @@ def is_token(type_: ir.Type) -> bool:
 def turn_into_data(module: ir.Module) -> None:
     """Each token becomes an integer. Those of `main` start as constants, and it no longer takes or returns them."""
     with module.context, module.operation.location:
-        (main,) = mlir.entry_points(module)
+        main = ir.SymbolTable(module.operation)["main"]
         _drop_leading_tokens(main)
         token, data = stablehlo.TokenType.get(), hlo.tensor_type([], "i32")
         for op in mlir.walk(module):

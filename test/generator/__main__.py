@@ -1,6 +1,7 @@
 """Checks random JAX programs against XLA. Prints a line for each failure, and exits with 1 if there is any."""
 
 import argparse
+import contextlib
 import os
 import sys
 import warnings
@@ -48,7 +49,8 @@ def save(program, target, stem):
     with jax.enable_x64(program.x64):
         case = Case(program, target)
         Path(f"{stem}.jaxpr").write_text(f"{jax.make_jaxpr(case.function)(*case.specs)}\n")
-        Path(f"{stem}.mlir").write_text(case.lower().as_text())
+        with contextlib.suppress(Exception):  # The failure, which has been printed, may be in lowering.
+            Path(f"{stem}.mlir").write_text(case.lower().as_text())
     print(f"wrote {stem}.jaxpr and .mlir; rerun with: python test/generator --target {target} {stem}.program")
 
 
