@@ -18,12 +18,14 @@ from irkit.files import StrPath
 from irkit.frontend.compiled import DEBUG_INFS, DEBUG_NANS, Compiled, Lowered
 from irkit.frontend.function import Call, Function, Selection
 from irkit.frontend.leaves import Leaf, to_buffer
-from irkit.runtime import Client, Device
+from irkit.runtime import Buffer, Client, Device
 
 TARGET_VARIABLE = "JAX_IREE_BACKEND"
 
 _trace_context = jaxlib_config.trace_context
 """The key of JAX's own cache of traces: every setting that a trace may depend on, and each user's context."""
+_Programs = dict[Hashable, Compiled]
+"""Those of one trace context, by the arguments' tree, static values and types."""
 
 
 def jit(
@@ -85,14 +87,16 @@ def _target(name: str | None) -> str:
 class Jitted:
     """What `irkit.jit` returns."""
 
+    _programs: dict[Hashable, _Programs]
+    _trees: set[Any]
+    _recent: tuple[Hashable, _Programs, Compiled | None]
+    """The last call's trace context, that context's programs, and the one for the next call to try first."""
+
     def __init__(self, python: Callable[..., Any], function: Function) -> None:
         functools.update_wrapper(self, python, updated=())
         self.target, self._function = function.target, function
         self._compiling = processes.Lock()
-        self._compiled: dict[Hashable, Compiled] = {}
-        self._trees: set[Any] = set()
-        self._recent: tuple[Any, Any] = None, None
-        """The last call's trace context and program, if the next can try that without taking its arguments apart."""
+        self.clear_cache()
         register_backend_cache(self, "irkit.jit")
 
     def __repr__(self) -> str:
@@ -103,8 +107,12 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # This is all the Python that most calls run, and each step of it shows in the time of a small program.
-        context, recent = self._recent
-        if not kwargs and context == _trace_context() and not (DEBUG_NANS.value or DEBUG_INFS.value):
+        context, programs, recent = self._recent
+        if (now := _trace_context()) != context:
+            if jax.config.jax_disable_jit:
+                return self._function.apply_eagerly(self._function.split(args, kwargs))
+            context, programs = now, self._programs.setdefault(now, {})
+        elif recent is not None and not (kwargs or DEBUG_NANS.value or DEBUG_INFS.value):
             try:
                 leaves = args if recent._take_leaves is None else recent._take_leaves(args)
             except ValueError:
@@ -113,24 +121,21 @@ class Jitted:
                 results = recent._shortcut(leaves)
                 if results is not None:
                     return results[0] if recent._is_single else recent._finish(results)
-        return self._call(self._function.split(args, kwargs), by_position=not kwargs)
-
-    def _call(self, call: Call, by_position: bool) -> Any:
-        if jax.config.jax_disable_jit:
-            return self._function.apply_eagerly(call)
-        buffers, context = self._function.buffers(call), _trace_context()
-        key = (call.tree, call.static, context, *[b._type for b in buffers])
-        compiled = self._compiled.get(key)
-        if compiled is None:
-            with self._compiling():
-                if (compiled := self._compiled.get(key)) is None:
-                    compiled = Lowered(self._function, call, list(map(Leaf.of, buffers))).compile()
-                    self._compiled[key] = compiled
-                    self._trees.add(call.tree)
+        call = self._function.split(args, kwargs)
+        buffers = self._function.buffers(call)
+        key = (call.tree, call.static, *[b._type for b in buffers])
+        compiled = programs.get(key) or self._compile(call, buffers, programs, key)
         # JAX is slow to say that a tree does not match.
-        guessable = by_position and not call.static and len(self._trees) == 1
-        self._recent = (context, compiled) if guessable else (None, None)
+        guessable = not kwargs and not call.static and len(self._trees) == 1
+        self._recent = context, programs, compiled if guessable else None
         return compiled._run(call, buffers)
+
+    def _compile(self, call: Call, buffers: list[Buffer], programs: _Programs, key: Hashable) -> Compiled:
+        with self._compiling():
+            if key not in programs:
+                programs[key] = Lowered(self._function, call, list(map(Leaf.of, buffers))).compile()
+                self._trees.add(call.tree)
+            return programs[key]
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Stages the function for these arguments, which may be `jax.ShapeDtypeStruct`s, with symbolic shapes too."""
@@ -139,18 +144,18 @@ class Jitted:
 
     def save(self, path: StrPath, /, *args: Any, **kwargs: Any) -> None:
         """Writes the artifact for these arguments; with none, that of the one signature that has been called."""
-        if args or kwargs or not self._compiled:
+        called = [compiled for programs in list(self._programs.values()) for compiled in programs.values()]
+        if args or kwargs or not called:
             self.lower(*args, **kwargs).save(path)
-        elif len(self._compiled) == 1:
-            next(iter(self._compiled.values())).save(path)
+        elif len(called) == 1:
+            called[0].save(path)
         else:
-            name, count = self._function.name, len(self._compiled)
-            raise UsageError(f"{name} has {count} signatures; give save the arguments of one")
+            raise UsageError(f"{self._function.name} has {len(called)} signatures; give save the arguments of one")
 
     def clear_cache(self) -> None:
         """Unloads the programs of all signatures."""
         with self._compiling():
-            self._compiled, self._trees, self._recent = {}, set(), (None, None)
+            self._programs, self._trees, self._recent = {}, set(), (None, {}, None)
 
     cache_clear = clear_cache
     """What `jax.clear_caches` calls."""
