@@ -25,7 +25,7 @@ def main_block(module: ir.Module) -> ir.Block:
 
 
 def yielded(block: ir.Block) -> list[ir.Value]:
-    return list(block.operations[len(block.operations) - 1].operands)
+    return list(mlir.terminator(block).operands)
 
 
 def is_array(value: ir.Value) -> bool:

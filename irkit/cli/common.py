@@ -13,7 +13,7 @@ from typing import NoReturn
 import irkit
 from irkit import source
 from irkit.errors import Diagnostic, IrkitError, Position, UsageError, collecting_warnings, shorten
-from irkit.files import write_atomically
+from irkit.files import write_atomically, writing
 
 _MAX_SHOWN = 200
 
@@ -104,9 +104,10 @@ def write_output(path: str, data: bytes) -> None:
         sys.stdout.buffer.flush()
     except BrokenPipeError:
         raise
-    except OSError as error:
+    except OSError:
         _abandon_stdout()
-        raise IrkitError(Diagnostic(f"cannot write: {str(error.strerror).lower()}", Position("<stdout>"))) from None
+        with writing("<stdout>"):
+            raise
 
 
 def _abandon_stdout() -> None:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+from jax.api_util import debug_info, donation_vector
 
 from irkit import flags
 from irkit.errors import IrkitError, UsageError
-from irkit.frontend.leaves import UNDER_TRANSFORMATION, Leaf, to_buffer, to_jax
+from irkit.frontend.leaves import UNDER_TRANSFORMATION, to_buffer, to_jax
 from irkit.runtime import Buffer, Client
 
 flatten = jax.tree_util.default_registry.flatten
+_T = TypeVar("_T")
 
 
 class Selection(NamedTuple):
@@ -48,14 +50,10 @@ class Selection(NamedTuple):
             by_number = {i for i, p in enumerate(positional) if p.name in by_name}
         return Selection(frozenset(by_number), frozenset(by_name))
 
+    @functools.lru_cache(maxsize=256)  # noqa: B019 - it holds only numbers and names
     def places(self, count: int) -> tuple[int, ...]:
         """The positions among `count` arguments, in order."""
-        return _places(self.numbers, count)
-
-
-@functools.lru_cache(maxsize=256)
-def _places(numbers: frozenset[int], count: int) -> tuple[int, ...]:
-    return tuple(sorted({number % count for number in numbers if -count <= number < count}))
+        return tuple(sorted({number % count for number in self.numbers if -count <= number < count}))
 
 
 class Call(NamedTuple):
@@ -126,50 +124,29 @@ class Function:
         return self.apply(call, list(map(to_jax, call.leaves)))
 
     def buffers(self, call: Call) -> list[Buffer]:
-        buffers: list[Buffer] = []
-        device = self.client.devices[0]
-        try:
-            for value in call.leaves:
-                buffers.append(made := to_buffer(value, device))
-                if made is not value and not self.donates:
-                    made._share()
-        except IrkitError as error:
-            raise self.blame(call, len(buffers), error.diagnostics[0].message) from None
+        buffers = self.map(call, to_buffer, self.client.devices[0])
+        for made, value in () if self.donates else zip(buffers, call.leaves, strict=True):
+            if made is not value:
+                made._share()
         return buffers
 
-    def types(self, call: Call) -> list[Leaf]:
-        types: list[Leaf] = []
+    def map(self, call: Call, convert: Callable[..., _T], *extra: Any) -> list[_T]:
+        """Converts each leaf. An error's message continues a sentence about the leaf, which this begins."""
+        converted: list[_T] = []
         try:
             for value in call.leaves:
-                types.append(Leaf.of(value))
+                converted.append(convert(value, *extra))
         except IrkitError as error:
-            raise self.blame(call, len(types), error.diagnostics[0].message) from None
-        return types
+            raise self.blame(call, len(converted), error.diagnostics[0].message) from None
+        return converted
 
-    def donated_leaves(self, call: Call) -> list[int]:
-        args, kwargs = call.tree.children()
-        places = self._donated.places(len(args.children()))
-        marks = [
-            *((i in places, tree) for i, tree in enumerate(args.children())),
-            *zip((name in self._donated.names for name in kwargs.node_data()[1]), kwargs.children(), strict=True),
-        ]
-        each_leaf = [donated for donated, tree in marks for _ in range(tree.num_leaves)]
-        return [index for index, donated in enumerate(each_leaf) if donated]
+    def donated_leaves(self, call: Call) -> tuple[int, ...]:
+        places = self._donated.places(len(call.tree.children()[0].children()))
+        return tuple(i for i, donated in enumerate(donation_vector(places, self._donated.names, call.tree)) if donated)
 
     def blame(self, call: Call, index: int, message: str) -> IrkitError:
         return IrkitError(f"the argument {self.leaf_names(call)[index]} of {self.name} {message}")
 
-    def leaf_names(self, call: Call) -> list[str]:
-        try:
-            parameters = inspect.signature(self._python).parameters.values()
-            names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        except (TypeError, ValueError):
-            names = []
-        found = []
-        for (_, place, *rest), _ in jax.tree.leaves_with_path(call.tree.unflatten(call.leaves)):
-            if isinstance(place, jax.tree_util.DictKey):
-                name = str(place.key)
-            else:
-                name = names[place.idx] if place.idx < len(names) else f"args[{place.idx}]"
-            found.append(name + jax.tree_util.keystr(tuple(rest)))
-        return found
+    def leaf_names(self, call: Call) -> Sequence[str]:
+        about = debug_info("irkit.jit", self._python, *call.tree.unflatten(call.leaves))
+        return tuple(about.safe_arg_names(len(call.leaves)))

@@ -140,7 +140,7 @@ class Jitted:
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Stages the function for these arguments, which may be `jax.ShapeDtypeStruct`s, with symbolic shapes too."""
         call = self._function.split(args, kwargs)
-        return Lowered(self._function, call, self._function.types(call))
+        return Lowered(self._function, call, self._function.map(call, Leaf.of))
 
     def save(self, path: StrPath, /, *args: Any, **kwargs: Any) -> None:
         """Writes the artifact for these arguments; with none, that of the one signature that has been called."""

@@ -56,7 +56,7 @@ def stage(function: Function, call: Call, arguments: Sequence[Leaf]) -> Program:
             return [Leaf.of(value).to_data(value) for value in values]
 
         on_arrays.__name__ = on_arrays.__qualname__ = function.name
-        staged = jax.jit(on_arrays, keep_unused=True, donate_argnums=tuple(function.donated_leaves(call)))
+        staged = jax.jit(on_arrays, keep_unused=True, donate_argnums=function.donated_leaves(call))
         specs = [leaf.as_data() for leaf in leaves]
         return staged, specs, staged.trace(*specs)
 

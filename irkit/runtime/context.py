@@ -11,8 +11,10 @@ from irkit import processes
 from irkit.errors import IrkitError
 from irkit.iree_runtime import FAILURES, cause, failing_as, immortal, instance, rt
 from irkit.runtime import threads
-from irkit.runtime.device import THREADED, Device
+from irkit.runtime.device import INLINE, THREADED, Device
 
+_FOR_ANY_THREAD = (INLINE, THREADED, "vulkan")
+"""The drivers that take a call from a helper thread. CUDA's context is current only on the thread that opened it."""
 Raised = list[BaseException]
 """The exception of a host callback, of which IREE keeps only the text. While it holds one, every callback fails."""
 
@@ -55,8 +57,8 @@ class Context:
                 if context._driver == THREADED:
                     context.state = None
 
-    def call(self, function: Any, inputs: Any, outputs: Any) -> None:
-        invoke, lock, raised = self.state or self._start()
+    def call(self, function: Any, inputs: Any, outputs: Any, state: _State | None = None) -> None:
+        invoke, lock, raised = state or self.state or self._start()
         with lock:
             try:
                 return invoke(function, inputs, outputs)
@@ -66,8 +68,9 @@ class Context:
 
     def call_interruptibly(self, function: Any, inputs: Any, outputs: Any) -> None:
         """Takes some tens of microseconds more than `call`."""
-        if threading.current_thread() is threading.main_thread():
-            threads.interruptibly(lambda: self.call(function, inputs, outputs), self._abandon)
+        if threading.current_thread() is threading.main_thread() and self._driver in _FOR_ANY_THREAD:
+            state = self.state or self._start()
+            threads.interruptibly(lambda: self.call(function, inputs, outputs, state), self._abandon)
         else:
             self.call(function, inputs, outputs)
 
