@@ -26,6 +26,8 @@ class Capabilities(NamedTuple):
     """In one dispatch. Further work is a loop in each of them."""
     max_bindings: int = 32
     """The buffers that one dispatch can take."""
+    max_push_constants: int = 64
+    """The words of 32 bits that it can take beside them."""
     has_f64: bool = True
     has_i64: bool = True
     has_short_types: bool = True
@@ -34,6 +36,8 @@ class Capabilities(NamedTuple):
     """Without it, memory is read and written in words of 32 bits."""
     has_accurate_exp: bool = True
     """Whether its own exponentials and logarithms of f32 are good to a few ulp."""
+    has_data_tiling: bool = False
+    """Without tiled code for the target, IREE falls back to scalar loops on packed data."""
     uses_spirv: bool = False
     uses_vmvx: bool = False
     """These two say that some target has that code generator, whose defects then need their workarounds."""
@@ -83,6 +87,7 @@ _SPIRV = _GPU._replace(
     uses_spirv=True,
 )
 _AVX512_CPUS = ("x86-64-v4", "znver4", "znver5")
+_CPUS_WITHOUT_TILES = r"x86[-_]64(-v2)?|nehalem|westmere|riscv64|sifive-.*|spacemit-.*"
 
 _RISCV_FEATURES = "+m,+a,+f,+d,+c"
 # The instruction set of each CPU name, as LLVM spells them. LLVM itself checks the name in full.
@@ -196,6 +201,7 @@ def resolve(name: str) -> Target:
     architecture = architecture or next(iter(kind.architectures), "")
     flags = {"iree-hal-target-device": kind.device} | kind.flags(architecture)
     able = kind.capabilities._replace(vector_bits=512) if _has_avx512(architecture) else kind.capabilities
+    able = able._replace(has_data_tiling=able.is_cpu and not re.fullmatch(_CPUS_WITHOUT_TILES, architecture))
     return Target(name, kind_name, architecture, kind.backend, kind.device, kind.driver, kind.platform, flags, able)
 
 

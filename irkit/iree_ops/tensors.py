@@ -108,9 +108,15 @@ def opaque(value: ir.Value) -> ir.Value:
     return ir.Operation.create("flow.tensor.tie_shape", [value.type], [hidden, *sizes]).result if sizes else hidden
 
 
-def materialized(value: ir.Value) -> ir.Value:
-    """The same plane, which IREE writes to memory and does not compute inside the ops that use it."""
-    return ir.Operation.create("flow.tensor.clone", [value.type], [value, *dynamic(dims(value))]).result
+def unfused(value: ir.Value) -> ir.Value:
+    """A fusion barrier: the same tensor, which IREE writes to memory and does not compute in the ops that use it.
+
+    It is gone once the dispatches are formed, so unlike `opaque` it costs no copy and the host does not wait.
+    """
+    plane = signless(value)
+    operands = [plane, *dynamic(dims(plane))]
+    barrier = ir.Operation.create("iree_tensor_ext.compute_barrier.start", [plane.type], operands)
+    return hlo.bitcast(barrier.result, value.type.element_type)
 
 
 def fixed_by(wanted: ir.RankedTensorType, shape: Sequence[Index]) -> list[Index]:

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from irkit import dtypes, mlir
+from irkit import mlir
+from irkit.analysis.sums import MAX_TILED_DEPTH
 from irkit.dtypes import DType
 from irkit.iree_ops.scalars import lift
 from irkit.kernels import nests
 from irkit.kernels.builder import Index, Kernel, Lanes, Scalar, View, const, multiply_add
+from irkit.kernels.cascade import Sums
 from irkit.kernels.elementwise import convert, widened
 from irkit.kernels.nests import Loop
 from irkit.mlir import ir, stablehlo
@@ -23,6 +25,8 @@ PANEL_BYTES = 24 * 1024
 """Of B, which then stays in the first cache, and fits the stack of a dispatch."""
 DOTS_AT_ONCE = 4
 _STREAMS = 8
+CHAIN = 128
+"""The most terms that are added one after another, as in XLA."""
 Allocate = Callable[[Sequence[int], DType], View]
 
 
@@ -65,7 +69,7 @@ class Contraction(NamedTuple):
     def tile(self) -> tuple[int, int]:
         """The rows and columns of sums that fill three quarters of the registers: 32 with AVX-512, else 16."""
         lanes = capabilities().lanes(self.total)
-        registers, most = (24, 4) if capabilities().is_cpu >= 512 else (12, 2)
+        registers, most = (24, 4) if capabilities().vector_bits >= 512 else (12, 2)
         width = min(most * (2 if self.rows.size == 1 else 1), -(-self.columns.size // lanes))
         tallest = min(registers // width, 8)
         height = max(range(1, tallest + 1), key=lambda h: (self.rows.size % h == 0 and 3 * h >= 2 * tallest, h))
@@ -145,7 +149,7 @@ def _depth_blocks(
 ) -> Iterator[tuple[Contraction, list[Index], Scalar | None]]:
     """Cuts a long sum into blocks. Yields each with its offsets, and with whether C holds the earlier ones."""
     bytes_wide = work.tile()[1] * work.total.bits // 8
-    if len(work.sums) != 1 or work.c.dtype != work.total:
+    if len(work.sums) != 1 or work.c.dtype != work.total or work.depth > MAX_TILED_DEPTH:
         most = work.depth
     elif is_reused:
         most = PANEL_BYTES // bytes_wide
@@ -153,7 +157,8 @@ def _depth_blocks(
         most = work.depth
     else:
         # B is read once, so what counts is that the prefetcher can follow the rows that are under way.
-        most = _STREAMS if work.columns.strides[B] == 1 and work.columns.size > 2 * work.tile()[1] else work.depth
+        is_wide = work.columns.strides[B] == 1 and work.columns.size > 2 * work.tile()[1]
+        most = max(_STREAMS, work.depth // CHAIN) if is_wide else work.depth
     if work.depth <= most:
         yield work, offsets, None
         return
@@ -179,17 +184,13 @@ def _load(view: View, at: Index | Lanes, dtype: DType) -> Scalar:
 def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int, goes_on: Scalar | None) -> None:
     lanes, dtype = capabilities().lanes(work.total), work.total
     spans = [(first, min(lanes, work.columns.size - first)) for first in range(0, work.columns.size, lanes)]
-    totals = [[k.var(const(0, dtype, count)) for _, count in spans] for _ in range(height)]
+    sums = Sums(k, [const(0, dtype, count) for _ in range(height) for _, count in spans], CHAIN)
+    totals = [sums.totals[row * len(spans) : (row + 1) * len(spans)] for row in range(height)]
 
     def cells(offsets: Sequence[Index], row: int) -> Iterator[list]:
         return (nests.addresses(nests.moved(offsets, work.rows, row), work.columns, *span) for span in spans)
 
-    if goes_on is not None:
-        with k.if_(goes_on):
-            for row, line in enumerate(totals):
-                for total, at in zip(line, cells(corner, row), strict=True):
-                    total.set(work.c.buffer.load(at[C]))
-    for offsets in nests.walk(k, work.sums, corner):
+    for offsets in nests.walk(sums, work.sums, corner):
         right = [_load(work.b, at[B], dtype) for at in cells(offsets, 0)]
         for row, line in enumerate(totals):
             if work.columns.strides[A]:
@@ -198,6 +199,11 @@ def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int, goes_o
                 left = [_load(work.a, offsets[A] + row * work.rows.strides[A], dtype)] * len(spans)
             for total, x, y in zip(line, left, right, strict=True):
                 total.set(multiply_add(x, y, total))
+    if goes_on is not None:
+        with k.if_(goes_on):
+            for row, line in enumerate(totals):
+                for total, at in zip(line, cells(corner, row), strict=True):
+                    total += work.c.buffer.load(at[C])
     for row, line in enumerate(totals):
         for total, at in zip(line, cells(corner, row), strict=True):
             work.c.buffer.store(at[C], total.astype(work.c.dtype))
@@ -206,6 +212,9 @@ def _tile(k: Kernel, work: Contraction, corner: list[Index], height: int, goes_o
 def _dot_products(k: Kernel, work: Contraction, share: Share) -> None:
     *outer_sums, along = work.sums
     lanes, dtype = min(capabilities().lanes(work.total), along.size), work.total
+    whole, rest = divmod(along.size, lanes)
+    vectors = Loop(whole, tuple(stride * lanes for stride in along.strides))
+    parts = [(0, lanes, [*outer_sums, vectors])] + [(whole * lanes, rest, outer_sums)] * bool(rest)
     (across, span), (other, _) = sorted(
         ((work.columns, share.columns), (work.rows, share.rows)), key=lambda x: -x[0].size
     )
@@ -213,17 +222,15 @@ def _dot_products(k: Kernel, work: Contraction, share: Share) -> None:
         # Several sums at once hide the latency of each, and share the loads of one operand.
         for first, count in nests.tiles(k, across.size, DOTS_AT_ONCE, span):
             for corner in nests.walk(k, nests.merged([other]), nests.moved(offsets, across, first)):
-                widths = {lanes, along.size % lanes} - {0}
-                totals = [{width: k.var(const(0, dtype, width)) for width in sorted(widths)} for _ in range(count)]
-                for start in nests.walk(k, outer_sums, corner):
-                    for at, width in nests.tiles(k, along.size, lanes):
-                        for i, total in enumerate(totals):
+                found = []
+                for at, width, loops in parts:
+                    sums = Sums(k, [const(0, dtype, width)] * count)
+                    for start in nests.walk(sums, loops, corner):
+                        for i, total in enumerate(sums.totals):
                             x, y, _ = nests.addresses(nests.moved(start, across, i), along, at, width)
-                            total[width].set(
-                                multiply_add(_load(work.a, x, dtype), _load(work.b, y, dtype), total[width])
-                            )
-                for i, total in enumerate(totals):
-                    head, *tail = (part.sum() for part in total.values())
+                            total.set(multiply_add(_load(work.a, x, dtype), _load(work.b, y, dtype), total))
+                    found.append([total.sum() for total in sums.totals])
+                for i, (head, *tail) in enumerate(zip(*found, strict=True)):
                     work.c.buffer.store(corner[C] + i * across.strides[C], sum(tail, head).astype(work.c.dtype))
 
 
@@ -280,20 +287,3 @@ def of_convolution(op: ir.Operation, image: View, kernel: View, result: View) ->
     return plan(
         image, kernel, result, kept, [*sums, Loop(inputs, (channel_step, b[axes.kernel_input_feature_dimension], 0))]
     )
-
-
-def count_products(op: ir.Operation) -> int | None:
-    """The multiplications of a `dot_general` or a `convolution`; None if this file cannot compute it."""
-    values = (*op.operands, op.result)
-    if not all(value.type.has_static_shape and 0 not in value.type.shape for value in values):
-        return None
-    kinds = {getattr(dtypes.BY_MLIR.get(str(value.type.element_type)), "kind", None) for value in values}
-    if "algorithm" in op.attributes or not (kinds == {"float"} or kinds <= {"signed", "unsigned"}):
-        return None
-    shape = op.operands[1].type.shape
-    if op.name == "stablehlo.dot_general":
-        summed = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"]).rhs_contracting_dimensions
-    else:
-        outputs = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]).kernel_output_feature_dimension
-        summed = [axis for axis in range(len(shape)) if axis != outputs]
-    return math.prod(op.result.type.shape) * math.prod(shape[axis] for axis in summed)

@@ -1,4 +1,4 @@
-"""A large matrix product or convolution on a CPU, as a dispatch of `contraction` over all the cores."""
+"""A large dot or convolution on a CPU, as a dispatch of `contraction` over all the cores."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ from irkit.mlir import ir
 
 Plan = Callable[[View, View, View], Contraction]
 
-_PRODUCTS_PER_ITEM = 1 << 20
-_MOST_ITEMS = 64
-_FEWEST_ROWS = 192
+_MULTIPLICATIONS_PER_ITEM = 1 << 20
+_MAX_ITEMS = 64
+_MIN_ROWS = 192
 """For each time that a work item packs a panel of B."""
-_NARROWEST_STREAM = 512
+_MIN_STREAM = 512
 """Columns. Where B is read once, shorter pieces of its rows defeat the prefetcher."""
 
 
@@ -61,8 +61,8 @@ def compute(name: str, plan: Plan, lhs: ir.Value, rhs: ir.Value, result: ir.Type
     if not work.is_dot_products and work.columns.size > nests.vector_lanes():
         # Each element of A is read many times, and one at a time.
         left = hlo.convert(left, work.total.mlir)
-    products = math.prod(result.shape) * work.depth
-    wanted = min(-(-products // _PRODUCTS_PER_ITEM) * (1 if work.rows.size > 4 else 8), _MOST_ITEMS)
+    multiplications = math.prod(result.shape) * work.depth
+    wanted = min(-(-multiplications // _MULTIPLICATIONS_PER_ITEM) * (1 if work.rows.size > 4 else 8), _MAX_ITEMS)
     shared = []
     for loop in work.outer:
         if wanted > 1:
@@ -99,10 +99,10 @@ def _blocks(work: Contraction, items: int) -> tuple[int, int]:
             return block(work.rows.size, DOTS_AT_ONCE, items), work.columns.size
         return work.rows.size, block(work.columns.size, DOTS_AT_ONCE, items)
     height, width = work.tile()
-    least = min(_NARROWEST_STREAM, work.columns.size // 2 + 1) if work.rows.size <= height else 1
+    least = min(_MIN_STREAM, work.columns.size // 2 + 1) if work.rows.size <= height else 1
     columns = block(work.columns.size, width, items, least - (least > 1))
     across = -(-work.columns.size // columns)
-    return block(work.rows.size, height, -(-items // across), _FEWEST_ROWS if across > 1 else 1), columns
+    return block(work.rows.size, height, -(-items // across), _MIN_ROWS if across > 1 else 1), columns
 
 
 class _Panels:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from irkit.kernels.builder import Index, Kernel, Lanes, View, minimum
+from irkit.kernels.cascade import Sums
 from irkit.targets import capabilities
 
 Span = tuple[Index, Index]
@@ -49,13 +50,13 @@ def moved(offsets: Sequence[Index], loop: Loop, steps: Index) -> list[Index]:
     return [offset + steps * stride if stride else offset for offset, stride in zip(offsets, loop.strides, strict=True)]
 
 
-def walk(k: Kernel, loops: Sequence[Loop], offsets: Sequence[Index]) -> Iterator[list[Index]]:
+def walk(k: Kernel | Sums, loops: Sequence[Loop], offsets: Sequence[Index]) -> Iterator[list[Index]]:
     """Each view's offset at every point of the loops."""
-    if not loops:
-        yield list(offsets)
-        return
-    for i in k.range(loops[0].size):
-        yield from walk(k, loops[1:], moved(offsets, loops[0], i))
+    for steps in k.points([loop.size for loop in loops]):
+        at = list(offsets)
+        for loop, step in zip(loops, steps, strict=True):
+            at = moved(at, loop, step)
+        yield at
 
 
 def vector_lanes() -> int:

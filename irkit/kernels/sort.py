@@ -14,6 +14,8 @@ from irkit.targets import capabilities
 Key = Callable[[Any], Scalar]
 """From a position, or lanes of them, to an unsigned integer that has the order wanted."""
 
+_SPARE_BINDINGS = 5
+"""For working memory, and for the push constants of symbolic sizes."""
 _DIGIT_BITS = 8
 _RADIX_FROM = 100
 """Below this length, clearing and summing the counts costs more than merging."""
@@ -22,22 +24,34 @@ _MOST_INSERTED = 128
 
 
 def sort(operands: Sequence[ir.Value], axis: int, comparator: ir.Region) -> list[ir.Value]:
+    """If one dispatch cannot bind all the operands, several sort by the same keys, and each moves some of them."""
+    keys = {x.arg_number // 2 for x in comparator.blocks[0].arguments if mlir.is_used(x)}
+    room, every = max((capabilities().max_bindings - _SPARE_BINDINGS - len(keys)) // 2, 1), range(len(operands))
+    return [x for i in every[::room] for x in _sort(operands, axis, comparator, keys, every[i : i + room])]
+
+
+def _sort(
+    operands: Sequence[ir.Value], axis: int, comparator: ir.Region, keys: set[int], moved: range
+) -> list[ir.Value]:
     shape = dims(operands[0])
     outer, n, inner = product(shape[:axis]), shape[axis], product(shape[axis + 1 :])
     with Kernel("sort", grid=[outer, inner]) as k:
-        results = [k.output(shape, hlo.dtype(operand)) for operand in operands]
-        rows, sorted_rows = (
-            [view.reshape(outer, n, inner)[k.ids[0], :, k.ids[1]] for view in views]
-            for views in ([k.input(operand) for operand in operands], results)
-        )
+
+        def row(view: View) -> View:
+            return view.reshape(outer, n, inner)[k.ids[0], :, k.ids[1]]
+
+        results = [k.output(shape, hlo.dtype(operands[i])) for i in moved]
+        bound = {i: row(k.input(operands[i])) for i in sorted({*keys, *moved})}
+        # The comparator does not look at the others.
+        rows = [bound.get(i, bound[moved[0]]) for i in range(len(operands))]
         if key := _key(comparator, rows):
             order = _order_by_key(k, n, key)
         else:
-            order = _merge(k, n, lambda i, j: evaluate(comparator, [row[at] for row in rows for at in (i, j)])[0])
+            order = _merge(k, n, lambda i, j: evaluate(comparator, [x[at] for x in rows for at in (i, j)])[0])
         for i in k.range(n):
             source = order[i]
-            for target, row in zip(sorted_rows, rows, strict=True):
-                target[i] = row[source]
+            for result, position in zip(results, moved, strict=True):
+                row(result)[i] = rows[position][source]
     return [result.tensor for result in results]
 
 

@@ -20,6 +20,7 @@ from irkit.kernels.builder import (
     maximum,
     select,
 )
+from irkit.kernels.cascade import Fold, combiner
 from irkit.kernels.elementwise import evaluate, widened
 from irkit.mlir import ir
 from irkit.targets import capabilities
@@ -48,23 +49,20 @@ class Axis(NamedTuple):
         return maximum(padded - ((self.window - 1) * self.window_dilation + 1) + self.stride, 0) // self.stride
 
 
-def _taps(k: Kernel, axes: Sequence[Axis], shape: Sequence[Index], at: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+def _taps(
+    k: Kernel, axes: Sequence[Axis], shape: Sequence[Index], at: Sequence[Any], loops: Kernel | Fold
+) -> Iterator[tuple[Any, ...]]:
     """The positions of the elements in the window `at`, in row-major order."""
-    if not axes:
-        yield ()
-        return
-    axis, n, here = axes[-1], shape[-1], at[-1]
-    for outer in _taps(k, axes[:-1], shape[:-1], at[:-1]):
-        if not axis.slides:
-            yield (*outer, here)
-            continue
-        for tap in k.range(axis.window):
-            spread = tap * axis.window_dilation + here * axis.stride - axis.low
-            inside = (
-                (spread >= 0) & (spread // axis.base_dilation < n) if axis.has("low", "high", "base_dilation") else True
-            )
-            with k.if_(inside & (spread % axis.base_dilation == 0) if axis.has("base_dilation") else inside):
-                yield (*outer, spread // axis.base_dilation)
+    for taps in loops.points([axis.window for axis in axes]):
+        position, inside = list(at), const(True, "i1")
+        for i, (axis, tap) in enumerate(zip(axes, taps, strict=True)):
+            if axis.slides:
+                spread = tap * axis.window_dilation + at[i] * axis.stride - axis.low
+                position[i] = spread // axis.base_dilation
+                if axis.has("low", "high", "base_dilation"):
+                    inside = inside & (spread >= 0) & (position[i] < shape[i]) & (spread % axis.base_dilation == 0)
+        with k.if_(inside):
+            yield tuple(position)
 
 
 def _along_last(k: Kernel, fixed: dict[int, Any], axes: Sequence[Axis], *views: View) -> Iterator[dict[int, Any]]:
@@ -110,19 +108,17 @@ def reduce_window(
         [hlo.convert(x, t.element_type) for x, t in zip(xs, result_types, strict=True)] for xs in (operands, inits)
     )
 
-    def combine(totals: Sequence[Scalar], values: Sequence[Scalar]) -> list[Scalar]:
-        return evaluate(region, [x.astype(widened(x.dtype)) for x in (*totals, *values)], widen=True)
+    combine = combiner(region)
 
     def reduce_each(
         k: Kernel, fixed: dict[int, Any], sources: list[View], first: list[Scalar], results: list[View]
     ) -> None:
         for known in _along_last(k, fixed, axes, *results, *sources):
             for at in k.points(counts, known):
-                totals = [k.var(x.broadcast(_lanes(at))) for x in first]
-                for tap in _taps(k, axes, shape, at):
-                    for total, value in zip(totals, combine(totals, [x[tap] for x in sources]), strict=True):
-                        total.set(value)
-                for result, total in zip(results, totals, strict=True):
+                fold = Fold(k, [x.broadcast(_lanes(at)) for x in first], combine)
+                for tap in _taps(k, axes, shape, at, fold):
+                    fold.add([x[tap].astype(widened(x.dtype)) for x in sources])
+                for result, total in zip(results, fold.totals, strict=True):
                     result[at] = total.astype(result.dtype)
 
     prefix = _prefix(axes, shape)
@@ -164,7 +160,7 @@ def _prefix(axes: Sequence[Axis], shape: Sequence[Index]) -> _Prefix | None:
 
 
 def select_and_scatter(
-    operand: ir.Value, source: ir.Value, init: ir.Value, chooser: ir.Region, combiner: ir.Region, axes: Sequence[Axis]
+    operand: ir.Value, source: ir.Value, init: ir.Value, chooser: ir.Region, scatter: ir.Region, axes: Sequence[Axis]
 ) -> ir.Value:
     """Going through a window in row-major order, the element chosen so far stays if `chooser` says so."""
     shape, counts = dims(operand), dims(source)
@@ -178,13 +174,13 @@ def select_and_scatter(
             for at in k.points(counts, fixed):
                 best, chosen = (k.var(const(0, dtype, _lanes(at))) for dtype in (values.dtype, "i32"))
                 seen = k.var(0, "i32")
-                for tap in _taps(k, axes, shape, at):
+                for tap in _taps(k, axes, shape, at, k):
                     stays = evaluate(chooser, [best, values[tap]])[0] & (seen > 0)
                     best.set(select(stays, best, values[tap]))
                     chosen.set(select(stays, chosen, seen))
                     seen += 1
                 seen.set(0)
-                for tap in _taps(k, axes, shape, at):
-                    result[tap] = select(chosen == seen, evaluate(combiner, [result[tap], updates[at]])[0], result[tap])
+                for tap in _taps(k, axes, shape, at, k):
+                    result[tap] = select(chosen == seen, evaluate(scatter, [result[tap], updates[at]])[0], result[tap])
                     seen += 1
     return result.tensor

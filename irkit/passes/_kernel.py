@@ -9,13 +9,9 @@ from irkit.core import refuse
 from irkit.mlir import ir
 
 MAX_INDEX = 2**31 - 1
-MAX_TENSORS = 28
-"""A dispatch has 32 bindings, and a kernel takes a few for itself."""
 
 
 def require_plain_tensors(op: ir.OpView) -> None:
-    if len(op.results) > 1 and len(op.operands) + len(op.results) > MAX_TENSORS:
-        raise refuse(op, f"has more than {MAX_TENSORS} operands and results, which IREE cannot bind; split it")
     for value in (*op.operands, *op.results):
         try:
             hlo.dtype(value)

@@ -8,7 +8,7 @@ from jax import lax
 
 import irkit
 
-from harness import RunError, assert_matches_xla, assert_stock_fails, lower
+from harness import assert_matches_xla, lower
 
 RNG = np.random.default_rng(2)
 UNFUSED = ["fuse-small-work"]
@@ -87,21 +87,3 @@ def test_convolutions_that_differ_only_in_which_attribute_they_have():
     # An export leaves out the attributes that have their default.
     program = jax.export.export(jax.jit(function))(*arguments).mlir_module()
     assert_matches_xla(program, *arguments, ulps=0, disable=UNFUSED)
-
-
-def test_long_sums():
-    def function(x):
-        return x.sum(0), x[:, 0] @ x[:, 1], x.reshape(1009, 5, -1).sum((0, 2)), x[:5003].sum()
-
-    tenths = np.full((1009 * 1000, 2), 0.1, np.float32)
-    assert_matches_xla(function, tenths, ulps=128)
-    assert_stock_fails(function, tenths, ulps=128)
-
-
-def test_a_sum_of_more_arguments_than_a_dispatch_can_bind():
-    arguments = [exact(64) for _ in range(40)]
-    assert_matches_xla(lambda *xs: sum(xs), *arguments, ulps=0, disable=UNFUSED)
-    with pytest.raises(RunError, match="binding count"):
-        assert_matches_xla(lambda *xs: sum(xs), *arguments, ulps=0, disable=[*UNFUSED, "limit-bindings"])
-    with pytest.raises(irkit.IrkitError, match="more than 28 operands and results"):
-        irkit.compile(lower(lambda *xs: lax.sort(xs), *arguments[:16]))

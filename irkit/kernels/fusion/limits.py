@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 
 from irkit import dtypes, mlir
-from irkit.kernels import contraction, elementwise
+from irkit.analysis import sums
+from irkit.kernels import elementwise
 from irkit.kernels.fusion import dispatch
 from irkit.kernels.fusion.program import has_rule
 from irkit.mlir import ir
 
 # Waking a second core and waiting for it takes about as long as this much work.
-MOST_ELEMENTS = 1 << 16
-MOST_PRODUCTS = 1 << 20
-_MOST_KERNEL_ELEMENTS = 1 << 13
+MAX_ELEMENTS = 1 << 16
+MAX_MULTIPLICATIONS = 1 << 20
+_MAX_KERNEL_ELEMENTS = 1 << 13
 
 _FREE = frozenset({"stablehlo.constant", "stablehlo.iota", "stablehlo.broadcast_in_dim", "arith.constant"})
 CONTROL = frozenset({"stablehlo.while", "stablehlo.case", "stablehlo.if"})
@@ -55,24 +56,23 @@ def is_small(op: ir.Operation, *, in_loop: bool = False) -> bool:
     if op.name in CONTROL:
         in_loop |= op.name == "stablehlo.while"
         ops = [inner.operation for region in op.regions for inner in list(region.blocks[0].operations)[:-1]]
-        fits = in_loop or all(_size(result) <= MOST_ELEMENTS for result in op.results)
+        fits = in_loop or all(_size(result) <= MAX_ELEMENTS for result in op.results)
         return fits and all(is_small(inner, in_loop=in_loop) for inner in ops)
     if any(elementwise.count_ops(region) is None for region in op.regions):
         return False
     if op.name in ("stablehlo.dot_general", "stablehlo.convolution"):
-        products = contraction.count_products(op)
         # On the host, each iteration of a loop would pay for waking the cores again.
         slack = 2 if in_loop else 1
-        is_short = products is not None and products <= slack * MOST_PRODUCTS
-        return is_short and max(map(_size, operands)) <= 2 * slack * MOST_ELEMENTS
+        is_short = sums.can_tile(op) and sums.multiplications(op) <= slack * MAX_MULTIPLICATIONS
+        return is_short and max(map(_size, operands)) <= 2 * slack * MAX_ELEMENTS
     if op.name == "flow.dispatch":
         if (count := dispatch.workgroups(op)) is None or not dispatch.binds_as_declared(op):
             return False
         tied = {tie.value for tie in op.attributes["tied_operands"]} if in_loop else set()
         largest = max((_size(value) for position, value in enumerate(operands) if position not in tied), default=0)
-        return largest <= (_MOST_KERNEL_ELEMENTS if count > 1 and not in_loop else MOST_ELEMENTS)
+        return largest <= (_MAX_KERNEL_ELEMENTS if count > 1 and not in_loop else MAX_ELEMENTS)
     if in_loop and op.name in _VIEWS:
         return True
     if in_loop and op.name == "stablehlo.dynamic_update_slice":
-        return _size(operands[1]) <= MOST_ELEMENTS
-    return all(_size(value) <= MOST_ELEMENTS for value in (operands if op.name == "stablehlo.reduce" else op.results))
+        return _size(operands[1]) <= MAX_ELEMENTS
+    return all(_size(value) <= MAX_ELEMENTS for value in (operands if op.name == "stablehlo.reduce" else op.results))

@@ -2,7 +2,7 @@
 
 Form: a `reduce` along a symbolic size, whose result is broadcast again.
 IREE: fuses it with the ops around it, and then wants a whole row on the stack.
-Instead: the result passes an op of IREE's that moves no data, but that it does not fuse across.
+Instead: a fusion barrier after it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ def dynamic_reduce(op: ir.OpView) -> Replacement:
     """Ends a dispatch after a reduction along a symbolic size."""
     if not any(map(op.operands[0].type.is_dynamic_dim, integers(op, "dimensions"))):
         return None
-    from irkit.iree_ops import tensors
+    from irkit.iree_ops.tensors import unfused
 
-    results = list(op.operation.clone().operation.results)
-    return tensors.from_planes([*map(tensors.materialized, tensors.planes(*results))], [r.type for r in results])
+    return [unfused(result) for result in op.operation.clone().operation.results]

@@ -3,7 +3,8 @@
 Kernels copy these formulas from comparators and combiners, so this stage comes before those that make kernels.
 """
 
-from irkit.analysis.traits import stablehlo_ops
+from irkit.analysis.sums import is_short
+from irkit.analysis.traits import CONTRACTIONS, stablehlo_ops
 from irkit.core import Rule, Stage
 from irkit.mlir import ir
 from irkit.targets import capabilities
@@ -22,7 +23,6 @@ def _is_native(op: ir.Operation) -> bool:
 STAGE = Stage(
     "math",
     (
-        "split-long-sum",
         "expand-exponential",
         "expand-power",
         "expand-trigonometry",
@@ -30,6 +30,8 @@ STAGE = Stage(
         "expand-cbrt",
         "expand-remainder",
         "expand-convert",
+        # It makes kernels itself.
+        "split-long-sum",
     ),
     (
         Rule(
@@ -43,5 +45,6 @@ STAGE = Stage(
         Rule("no atan2 remains", "expand-atan2", stablehlo_ops("atan2")),
         Rule("no cube root remains", "expand-cbrt", stablehlo_ops("cbrt")),
         Rule("remainders are of integers", "expand-remainder", stablehlo_ops("remainder"), _is_integer),
+        Rule("no sum of floats is one long chain", "split-long-sum", CONTRACTIONS | {"stablehlo.reduce"}, is_short),
     ),
 )

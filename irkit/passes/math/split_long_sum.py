@@ -1,84 +1,139 @@
 """Long sums of floats.
 
-Form: a sum by `reduce`, or a product of two vectors, with more than 4,096 terms of a known number.
+Form: a `reduce` that adds more than 128 floats, a dot or a convolution of more than 512, or of a symbolic number.
 IREE: adds them in one chain, which loses digits, and stops growing once the total dwarfs a term.
-Instead: sums of blocks, and then the sum of those, as in XLA.
+Instead: sums of blocks, and then the sum of those, as in XLA. Where ops cannot say that, a kernel does it.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
 from irkit import hlo, mlir
+from irkit.analysis import sums
+from irkit.analysis.traits import CONTRACTIONS
 from irkit.core import Replacement, pattern
+from irkit.hlo.retype import rebuilt
 from irkit.mlir import ir, stablehlo
+from irkit.passes._kernel import as_results, require_plain_tensors
+from irkit.targets import capabilities
 
-_LONGEST = 4096
-_BLOCK = 1024
+_MAX_PARTS = 64
+"""Of a convolution that is cut along its features. Each is a dispatch."""
 
 
-@pattern("stablehlo.reduce", "stablehlo.dot_general")
+@pattern("stablehlo.reduce", *CONTRACTIONS, targets=())
 def split_long_sum(op: ir.OpView) -> Replacement:
     """Sums many floats in blocks."""
-    operand, of = op.operands[0], op.operands[0].type
-    if (
-        not of.has_static_shape
-        or math.prod(of.shape) <= _LONGEST
-        or str(op.results[0].type.element_type) not in ("f32", "f64")
-    ):
+    if sums.is_short(op.operation):
         return None
-    if op.operation.name == "stablehlo.dot_general":
-        return _inner_products(op)
-    axes, block = sorted(mlir.integers(op, "dimensions")), op.regions[0].blocks[0]
-    total = mlir.producer(mlir.terminator(block).operands[0], "stablehlo.add")
-    if (
-        total is None
-        or set(total.operands) != set(block.arguments)
-        or len(op.results) != 1
-        or _terms(operand, axes) <= _LONGEST
-    ):
-        return None
-    return _sum(operand, axes, op.operands[1])
+    if isinstance(op, stablehlo.ReduceOp):
+        values = _reduce(op)
+    else:
+        values = [_dot(op) if isinstance(op, stablehlo.DotGeneralOp) else _convolution(op)]
+    return as_results(op, values)
 
 
-def _terms(operand: ir.Value, axes: Sequence[int]) -> int:
-    return math.prod(operand.type.shape[axis] for axis in axes)
+def _reduce(op: ir.OpView) -> list[ir.Value]:
+    axes = sorted(mlir.integers(op, "dimensions"))
+    if sums.is_plain_sum(op.operation):
+        return [_sum(x, axes, initial) for x, initial in zip(op.inputs, op.init_values, strict=True)]
+    from irkit.kernels import long_sums
+
+    require_plain_tensors(op)
+    return long_sums.reduce([_merged(x, axes)[0] for x in op.inputs], list(op.init_values), axes[0], op.body)
 
 
-def _inner_products(op: ir.OpView) -> ir.Value | None:
-    numbers, element = stablehlo.DotDimensionNumbers(op.dot_dimension_numbers), op.result.type.element_type
-    left = [*numbers.lhs_batching_dimensions, *numbers.lhs_contracting_dimensions]
-    right = [*numbers.rhs_batching_dimensions, *numbers.rhs_contracting_dimensions]
-    is_plain = "algorithm" not in op.attributes and op.rhs.type.has_static_shape
-    if (
-        not is_plain
-        or not len(left) == op.lhs.type.rank == op.rhs.type.rank
-        or _terms(op.lhs, numbers.lhs_contracting_dimensions) <= _LONGEST
-    ):
-        return None
-    factors = (hlo.convert(hlo.transpose(x, order), element) for x, order in ((op.lhs, left), (op.rhs, right)))
-    return _sum(stablehlo.multiply(*factors), [*range(op.result.type.rank, len(left))], hlo.constant(0, element))
+def _sum(operand: ir.Value, axes: list[int], initial: ir.Value | None = None) -> ir.Value:
+    def terms(chosen: Sequence[int]) -> int:
+        return math.prod(operand.type.shape[axis] for axis in chosen)
 
+    initial = hlo.constant(0, operand.type.element_type) if initial is None else initial
+    if any(map(operand.type.is_dynamic_dim, axes)):
+        from irkit.kernels import long_sums
 
-def _sum(operand: ir.Value, axes: list[int], initial: ir.Value) -> ir.Value:
-    while _terms(operand, axes) > _LONGEST:
+        return long_sums.reduce([_merged(operand, axes)[0]], [initial], axes[0], None)[0]
+    while terms(axes) > sums.MAX_TERMS:
         # The innermost axes that fit in a block go whole, with a piece of the one before them.
-        cut = next(i for i in reversed(range(len(axes))) if _terms(operand, axes[i:]) > _BLOCK)
-        axis, shape, zero = axes[cut], operand.type.shape, hlo.constant(0, operand.type.element_type)
-        most = _BLOCK // _terms(operand, axes[cut + 1 :])
-        piece = next((n for n in range(most, most // 8, -1) if shape[axis] % n == 0), most)
-        if missing := -shape[axis] % piece:
-            none = [0] * len(shape)
-            operand = stablehlo.pad(operand, zero, none, [missing * (i == axis) for i in range(len(shape))], none)
-        blocks = hlo.reshape(operand, [*shape[:axis], -(-shape[axis] // piece), piece, *shape[axis + 1 :]])
-        operand, axes = _reduce(blocks, [a + 1 for a in axes[cut:]], zero), axes[: cut + 1]
-    return _reduce(operand, axes, initial)
+        cut = next(i for i in reversed(range(len(axes))) if terms(axes[i:]) > sums.BLOCK)
+        blocks = _cut(operand, axes[cut], *_blocks(terms([axes[cut]]), sums.BLOCK // terms(axes[cut + 1 :])))
+        operand, axes = hlo.reduce(blocks, [axis + 1 for axis in axes[cut:]]), axes[: cut + 1]
+    return hlo.reduce(operand, axes, initial)
 
 
-def _reduce(operand: ir.Value, axes: Sequence[int], initial: ir.Value) -> ir.Value:
-    kept = [n for axis, n in enumerate(operand.type.shape) if axis not in axes]
-    op = stablehlo.ReduceOp([hlo.tensor_type(kept, operand.type.element_type)], [operand], [initial], list(axes))
-    with ir.InsertionPoint(block := op.body.blocks.append(initial.type, initial.type)):
-        stablehlo.return_([stablehlo.add(*block.arguments)])
-    return op.result
+def _dot(op: ir.OpView) -> ir.Value:
+    """The blocks are one more batch axis, after the others."""
+    numbers, element = stablehlo.DotDimensionNumbers(op.dot_dimension_numbers), op.result.type.element_type
+    sides = (
+        (op.lhs, numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions),
+        (op.rhs, numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions),
+    )
+    rank = len(numbers.lhs_batching_dimensions)
+    if sums.is_inner_product(op.operation):
+        factors = (hlo.convert(hlo.transpose(x, [*batch, *summed]), element) for x, batch, summed in sides)
+        return _sum(stablehlo.multiply(*factors), [*range(rank, op.lhs.type.rank)])
+    terms = sums.terms(op.operation)
+    depth = hlo.product([hlo.size(op.lhs, axis) for axis in sides[0][2]]) if terms == math.inf else int(terms)
+    count, length = _blocks(depth, int(sums.max_terms(op.operation)))
+    operands, batches, depths = [], [], []
+    for x, batch, summed in sides:
+        flat, order = _merged(x, summed)
+        axis = min(summed)
+        operands.append(_cut(flat, axis, count, length, depth))
+        batches.append([*(a if a < axis else order.index(a) + 2 - len(summed) for a in batch), axis])
+        depths.append([axis + 1])
+    shape = op.result.type.shape
+    partial = ir.RankedTensorType.get([*shape[:rank], operands[0].type.shape[batches[0][-1]], *shape[rank:]], element)
+    attributes = mlir.attributes_of(op)
+    attributes["dot_dimension_numbers"] = stablehlo.DotDimensionNumbers.get(*batches, *depths)
+    if not isinstance(length, int):
+        attributes[sums.BLOCKED] = ir.UnitAttr.get()
+    return _sum(ir.Operation.create(op.operation.name, [partial], operands, attributes).result, [rank])
+
+
+def _convolution(op: ir.OpView) -> ir.Value:
+    numbers, terms = stablehlo.ConvDimensionNumbers(op.dimension_numbers), sums.terms(op.operation)
+    axes = numbers.input_feature_dimension, numbers.kernel_input_feature_dimension
+    features = op.rhs.type.shape[axes[1]]
+    fitting = int(sums.MAX_DEPTH * features // terms)
+    # Plain convolutions are spread over a GPU's threads, which a kernel is not.
+    if not capabilities().is_gpu or op.feature_group_count.value > 1 or not 0 < features <= fitting * _MAX_PARTS:
+        from irkit.iree_ops.contraction import convolve
+        from irkit.kernels import long_sums
+
+        return convolve(op, long_sums.contract)
+    parts, length = [], int(_blocks(features, fitting)[1])
+    for start in range(0, features, length):
+        cut = [hlo.section(x, a, start, min(length, features - start)) for x, a in zip(op.operands, axes, strict=False)]
+        parts.append(rebuilt(op, [*cut, *op.operands[2:]], [op.result.type]).result)
+    return functools.reduce(stablehlo.add, parts)
+
+
+def _blocks(size: hlo.Size, longest: int) -> tuple[hlo.Size, hlo.Size]:
+    """How many blocks an axis is cut into, and their length. It divides the size if it can, which saves a copy."""
+    if isinstance(size, int):
+        length = next((n for n in range(longest, longest // 8, -1) if size % n == 0), longest)
+        return -(-size // length), length
+    # The blocks are no longer than they need be, so a short axis stays as it is.
+    last = (size - 1).maximum(0)
+    count = last / longest + 1
+    return count, last / count + 1
+
+
+def _merged(x: ir.Value, axes: Sequence[int]) -> tuple[ir.Value, list[int]]:
+    """With these axes as one, in the place of the lowest; and the order that the axes were put in for that."""
+    first = min(axes)
+    order = [*range(first), *axes, *(axis for axis in range(first, x.type.rank) if axis not in axes)]
+    if len(axes) == 1:
+        return x, order
+    shape, end = hlo.shape(x := hlo.transpose(x, order)), first + len(axes)
+    return hlo.reshape(x, [*shape[:first], hlo.product(shape[first:end]), *shape[end:]]), order
+
+
+def _cut(x: ir.Value, axis: int, count: hlo.Size, length: hlo.Size, size: hlo.Size | None = None) -> ir.Value:
+    """With two axes in place of one: the blocks, and the terms of each. Zeros fill the last block."""
+    shape = hlo.shape(x)
+    missing = count * length - (shape[axis] if size is None else size)
+    return hlo.reshape(hlo.pad(x, 0, high=[*[0] * axis, missing]), [*shape[:axis], count, length, *shape[axis + 1 :]])

@@ -8,54 +8,44 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from irkit import mlir
-from irkit.core import Pass, Survey
+from irkit.analysis.bindings import fits
+from irkit.core import Survey, module_pass
 from irkit.mlir import ir
-from irkit.targets import capabilities_of, targeting
 
-_FEWEST_OPS = 4
+_MIN_OPS = 4
 """IREE makes one good dispatch of fewer."""
-_MOST_OPS = 1500
+_MAX_OPS = 1500
 """In one kernel, but for a single loop. LLVM's time grows faster than the length of a function."""
-_LARGEST_MODULE = 20_000
-"""In ops. In a larger one only loops are fused."""
-# IREE allows 32 bindings and 64 words of offsets, of which a binding in a host loop may take two.
-_MOST_BINDINGS = 32
-_MOST_BINDINGS_IN_LOOP = 28
+_MAX_MODULE_OPS = 20_000
+"""In a larger module only loops are fused."""
+_WORDS_IN_LOOP = 8
+"""Push constants that are kept spare in a loop on the host, where IREE knows no offset beforehand."""
 
 
-@dataclass(frozen=True)
-class FuseSmallWork(Pass):
+# One thread of a GPU is slower than all that this would save.
+@module_pass(targets=("cpu",), when=lambda able: able.is_cpu)
+def fuse_small_work(module: ir.Module, survey: Survey) -> bool:
     """Compiles each loop with a small body, and each run of small ops, into one vectorized dispatch."""
+    if not survey.has("stablehlo.while") and not _MIN_OPS + 3 <= len(survey.all_ops) <= _MAX_MODULE_OPS:
+        return False
+    fuser = _Fuser(loops_only=len(survey.all_ops) > _MAX_MODULE_OPS)
+    for function in mlir.entry_points(module):
+        fuser.visit(function.regions[0].blocks[0], 0)
+    if fuser.changed:
+        _drop_unused_executables(module)
+    return fuser.changed
 
-    name = "fuse-small-work"
 
-    targets: tuple[str, ...] = ("cpu",)
-
-    def needed(self, survey: Survey) -> bool:
-        # One thread of a GPU is slower than all that this would save.
-        return capabilities_of(self.targets).is_cpu and (
-            survey.has("stablehlo.while") or _FEWEST_OPS + 3 <= len(survey.all_ops) <= _LARGEST_MODULE
-        )
-
-    def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-
-        fuser = _Fuser(loops_only=len(survey.all_ops) > _LARGEST_MODULE)
-        with targeting(self.targets):
-            for function in mlir.entry_points(module):
-                fuser.visit(function.regions[0].blocks[0], _MOST_BINDINGS)
-        if fuser.changed:
-            _drop_unused_executables(module)
-        return fuser.changed
+FuseSmallWork = fuse_small_work
 
 
 class _Fuser:
     def __init__(self, loops_only: bool) -> None:
         self._loops_only, self.changed = loops_only, False
 
-    def visit(self, block: ir.Block, bindings: int) -> None:
+    def visit(self, block: ir.Block, words: int) -> None:
         from irkit.kernels.fusion import limits
 
         def takes(op: ir.Operation) -> bool:
@@ -63,23 +53,23 @@ class _Fuser:
 
         ops = [op.operation for op in block.operations][:-1]
         for small, group in [(small, list(group)) for small, group in itertools.groupby(ops, takes)]:
-            for op in self._fuse(group, bindings) if small else group:
+            for op in self._fuse(group, words) if small else group:
                 for region in op.regions if op.name in limits.CONTROL else ():
-                    self.visit(region.blocks[0], _MOST_BINDINGS_IN_LOOP)
+                    self.visit(region.blocks[0], _WORDS_IN_LOOP)
 
-    def _fuse(self, ops: Sequence[ir.Operation], bindings: int) -> Iterator[ir.Operation]:
+    def _fuse(self, ops: Sequence[ir.Operation], words: int) -> Iterator[ir.Operation]:
         """Yields the ops that it leaves."""
         from irkit.kernels.fusion import limits, program
 
         working = [op for op in ops if not limits.is_free(op)]
         steps = sum(op.name != "stablehlo.reshape" for op in working)
-        if steps < _FEWEST_OPS and not any(op.name in limits.CONTROL for op in working):
+        if steps < _MIN_OPS and not any(op.name in limits.CONTROL for op in working):
             yield from ops
             return
-        run = _Run(working) if len(working) <= _MOST_OPS else None
-        if run is None or run.count_bindings() > bindings:
+        run = _Run(working) if len(working) <= _MAX_OPS else None
+        if run is None or not fits(run.count_bindings(), words):
             halves = [working[: len(working) // 2], working[len(working) // 2 :]]
-            yield from working if len(working) == 1 else (op for half in halves for op in self._fuse(half, bindings))
+            yield from working if len(working) == 1 else (op for half in halves for op in self._fuse(half, words))
             return
         anchor = next((op for op in working if op.name in limits.CONTROL), working[-1])
         with ir.InsertionPoint(working[-1]), anchor.location:

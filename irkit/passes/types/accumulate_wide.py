@@ -1,45 +1,40 @@
 """Long sums of 16-bit floats.
 
-Form: a matrix product, a convolution, or a sum or product by `reduce`, with an f16 or bf16 result.
+Form: a dot, a convolution, or a reduction that adds or multiplies, with an f16 or bf16 result.
 IREE: rounds after every term, so that a long sum stops growing.
 Instead: as in XLA, the sum is kept in f32 and rounded once.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irkit import hlo
-from irkit.core import Pattern, Replacement, Survey
+from irkit.analysis.traits import CONTRACTIONS, ELEMENTWISE, stablehlo_ops
+from irkit.core import Replacement, pattern
 from irkit.hlo.retype import rebuilt, retype, retyped
 from irkit.mlir import ir
 
 _SINGLE = {"f16": "f32", "bf16": "f32"}
+_ACCUMULATING = stablehlo_ops("add multiply")
+_WIDENABLE = ELEMENTWISE - stablehlo_ops("convert reduce_precision")
 
 
-@dataclass(frozen=True)
-class AccumulateWide(Pattern):
-    """Accumulates products and sums of 16-bit floats in f32."""
-
-    name = "accumulate-wide"
-    ops = tuple(f"stablehlo.{name}" for name in ("dot", "dot_general", "convolution", "dynamic_conv", "reduce"))
-
-    def needed(self, survey: Survey) -> bool:
-        return super().needed(survey) and not survey.element_types.isdisjoint(_SINGLE)
-
-    def rewrite(self, op: ir.OpView) -> Replacement:
-        if len(op.results) != 1 or (own := hlo.element(op.results[0])) not in _SINGLE:
+@pattern(*CONTRACTIONS, "stablehlo.dot", "stablehlo.reduce", "stablehlo.reduce_window", elements=_SINGLE)
+def accumulate_wide(op: ir.OpView) -> Replacement:
+    """Accumulates dots and reductions of 16-bit floats in f32."""
+    types, operands = [retyped(result.type, _SINGLE) for result in op.results], list(op.operands)
+    if types == list(op.results.types):
+        return None
+    if len(op.regions):
+        block = op.regions[0].blocks[0]
+        *steps, end = (inner.operation for inner in block.operations)
+        own, names = {*block.arguments, *(x for step in steps for x in step.results)}, {step.name for step in steps}
+        is_closed = all(own.issuperset(step.operands) for step in (*steps, end))
+        if names.isdisjoint(_ACCUMULATING) or names - _WIDENABLE or not is_closed:
             return None
-        operands = list(op.operands)
-        if len(op.regions):
-            block = op.regions[0].blocks[0]
-            step, *others = (inner.operation for inner in block.operations)
-            if step.name not in ("stablehlo.add", "stablehlo.multiply") or len(others) != 1:
-                return None
-            if set(step.operands) != set(block.arguments) or others[0].operands[0] != step.result:
-                return None
+        for step in steps:
             retype(step, _SINGLE)
-            for argument in block.arguments:
-                argument.set_type(step.result.type)
-            operands = [hlo.convert(operand, "f32") for operand in operands]
-        return hlo.convert(rebuilt(op, operands, [retyped(op.results[0].type, _SINGLE)]).result, own)
+        for argument in block.arguments:
+            argument.set_type(retyped(argument.type, _SINGLE))
+        operands = [hlo.convert(x, retyped(x.type, _SINGLE).element_type) for x in operands]
+    wide = rebuilt(op, operands, types).results
+    return [hlo.convert(x, result.type.element_type) for x, result in zip(wide, op.results, strict=True)]

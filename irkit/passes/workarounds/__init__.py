@@ -1,5 +1,6 @@
 """The defects of IREE's code generators. They come late, since they must also hold for the ops that irkit makes."""
 
+from irkit.analysis.bindings import kernel_fits
 from irkit.analysis.traits import stablehlo_ops
 from irkit.core import Rule, Stage
 from irkit.passes.workarounds.map_integers import may_fold
@@ -34,5 +35,6 @@ STAGE = Stage(
             stablehlo_ops("compare subtract"),
             lambda op: not may_fold(op),
         ),
+        Rule("a kernel takes no more than the targets can bind", "limit-bindings", ["flow.dispatch"], kernel_fits),
     ),
 )

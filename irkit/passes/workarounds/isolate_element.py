@@ -2,7 +2,7 @@
 
 Form: a slice of one element from the result of a conversion to a wider type.
 IREE: repeats the conversion in the dispatch that uses the element, and then never finishes tiling that.
-Instead: a barrier keeps the element apart from its users.
+Instead: a fusion barrier keeps the element apart from its users.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import math
 
 from irkit import dtypes
 from irkit.core import Replacement, pattern
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import ir
 
 _REACH = 64
 """How many ops before the slice are searched. IREE may have merged the conversion with its neighbours."""
@@ -22,7 +22,9 @@ def isolate_element(op: ir.OpView) -> Replacement:
     """Keeps IREE from fusing a widening conversion through a slice of one element."""
     if not op.result.type.has_static_shape or math.prod(op.result.type.shape) != 1 or not _is_widened(op.operands[0]):
         return None
-    return stablehlo.optimization_barrier([op.operation.clone().operation.result])
+    from irkit.iree_ops.tensors import unfused
+
+    return unfused(op.operation.clone().operation.result)
 
 
 def _bits(value: ir.Value) -> int:

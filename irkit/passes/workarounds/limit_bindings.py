@@ -1,51 +1,68 @@
-"""Expressions of very many arguments.
+"""Expressions of very many tensors.
 
-Form: ops that IREE can fuse and that read more than 24 of a function's arguments between them, as a long sum does.
-IREE: makes one dispatch of them, which with more than 32 buffers compiles and does not load.
-Instead: barriers cut the expression into parts.
+Form: ops that IREE can fuse, and that read and write more tensors between them than one dispatch can bind.
+IREE: makes one dispatch of them, which compiles and does not load.
+Instead: fusion barriers cut the expression into parts.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from irkit import hlo, mlir
-from irkit.core import Pass, Survey
+from irkit import mlir
+from irkit.analysis.bindings import fused_fits, kernel_fits
+from irkit.analysis.traits import CONTROL, stablehlo_ops
+from irkit.core import Replacement, Survey, module_pass, refuse, rewrite_each
 from irkit.mlir import ir
+from irkit.targets import capabilities
 
-_MOST = 24
-# IREE keeps its own temporaries in one buffer, so the results of these count for nothing.
-_UNFUSED = frozenset(
-    f"stablehlo.{name}" for name in ("dot_general", "convolution", "optimization_barrier", "while", "case", "if")
-)
+# IREE copies the parts of a concatenation one at a time.
+_UNFUSED = CONTROL | stablehlo_ops("concatenate optimization_barrier return")
 
 
-@dataclass(frozen=True)
-class LimitBindings(Pass):
-    """Keeps IREE from fusing more arguments into a dispatch than it can bind."""
+@module_pass(targets=())
+def limit_bindings(module: ir.Module, survey: Survey) -> bool:
+    """Keeps IREE from fusing more tensors into a dispatch than it can bind."""
+    from irkit.iree_ops.tensors import unfused
 
-    name = "limit-bindings"
+    # For a value, what a dispatch would bind if it held all the ops that lead to it and can be fused.
+    bound: dict[ir.Value, frozenset[ir.Value]] = {}
 
-    def needed(self, survey: Survey) -> bool:
-        return any(
-            len(function.attributes["function_type"].value.inputs) > _MOST for function in survey.ops("func.func")
-        )
+    def limit(op: ir.OpView) -> Replacement:
+        def needs(x: ir.Value) -> frozenset[ir.Value]:
+            return bound.get(x, frozenset([x]))
 
-    def apply(self, module: ir.Module) -> bool:
-        from irkit.iree_ops.tensors import opaque, signless
+        tensors, changed = [i for i, x in enumerate(op.operands) if isinstance(x.type, ir.RankedTensorType)], False
+        for position in sorted(tensors, key=lambda i: -len(needs(op.operands[i]))):
+            if len(needs(part := op.operands[position])) < 2:
+                break
+            if not fused_fits(frozenset().union(*(needs(op.operands[i]) for i in tensors))):
+                op.operands[position], changed = unfused(part), True
+        total = frozenset().union(*(needs(op.operands[i]) for i in tensors))
+        for result in op.results:
+            is_stored = not all(_is_fused(use.owner.operation) for use in result.uses)
+            bound[result] = total | {result} if is_stored or _is_table(op.operation) else total
+        return op.results if changed else None
 
-        changed = False
-        for function in mlir.entry_points(module):
-            reads = {argument: {argument.arg_number} for argument in function.regions[0].blocks[0].arguments}
-            for op in mlir.walk(function):
-                if op.name in _UNFUSED or not op.name.startswith(("stablehlo.", "linalg.")) or not len(op.results):
-                    continue
-                sources = {position: reads[x] for position, x in enumerate(op.operands) if x in reads}
-                for position in sorted(sources, key=lambda position: -len(sources[position])):
-                    if len(sources[position]) > 1 and len(set().union(*sources.values())) > _MOST:
-                        with ir.InsertionPoint(op), op.location:
-                            part = op.operands[position]
-                            op.operands[position] = hlo.bitcast(opaque(signless(part)), part.type.element_type)
-                        sources[position], changed = set(), True
-                reads.update(dict.fromkeys(op.results, set().union(*sources.values())))
-        return changed
+    rewrite_each(survey.ops("flow.dispatch"), _check)
+    functions = mlir.functions(module)
+    return rewrite_each([op for function in functions for op in _in_order(function.operation) if _is_fused(op)], limit)
+
+
+def _in_order(holder: ir.Operation) -> list[ir.Operation]:
+    """Without the ops on scalars, in the regions of reductions and maps."""
+    ops = (op.operation for region in holder.regions for block in region.blocks for op in block.operations)
+    return [each for op in ops for each in (_in_order(op) if op.name in CONTROL else [op])]
+
+
+def _is_fused(op: ir.Operation) -> bool:
+    return op.name not in _UNFUSED and op.name.startswith(("stablehlo.", "linalg.", "tensor.cast"))
+
+
+def _is_table(op: ir.Operation) -> bool:
+    return op.name == "stablehlo.constant" and not getattr(op.attributes["value"], "is_splat", False)
+
+
+def _check(op: ir.OpView) -> None:
+    if not kernel_fits(op.operation):
+        kernel = op.attributes["entry_points"][0].value[0].rpartition("_")[0]
+        most = capabilities().max_bindings
+        raise refuse(op, f"of '{kernel}' needs more than the {most} buffers that the target can bind; split the op")

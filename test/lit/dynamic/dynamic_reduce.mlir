@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: func @symbolic(
 // CHECK: %[[SUM:.*]] = stablehlo.reduce
-// CHECK: "flow.tensor.clone"(%[[SUM]])
+// CHECK: "iree_tensor_ext.compute_barrier.start"(%[[SUM]])
 // CHECK-NOT: stablehlo.reduce
 func.func @symbolic(%x: tensor<?x4xf32>, %v: tensor<f32>) -> tensor<4xf32> {
   %r = stablehlo.reduce(%x init: %v) applies stablehlo.add across dimensions = [0] : (tensor<?x4xf32>, tensor<f32>) -> tensor<4xf32>

@@ -5,7 +5,7 @@
 
 // CHECK: irkit.flags = {{.*}}"iree-opt-data-tiling" = ["true"
 // NONE-NOT: irkit.flags
-// PRINTED: --iree-opt-data-tiling=true {{.*}}large products of f32 are left to IREE
+// PRINTED: --iree-opt-data-tiling=true {{.*}}large matmuls of f32 are left to IREE
 func.func @main(%x: tensor<256x256xf32>) -> tensor<256x256xf32> {
   %0 = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0] : (tensor<256x256xf32>, tensor<256x256xf32>) -> tensor<256x256xf32>
   return %0 : tensor<256x256xf32>

@@ -4,8 +4,8 @@
 // CPU: stablehlo.dot_general %arg0, %cst
 
 // CHECK-LABEL: func @constant(
-// CHECK: %[[FILLED:.*]] = stablehlo.optimization_barrier
-// CHECK-NOT: stablehlo.optimization_barrier
+// CHECK: %[[FILLED:.*]] = "iree_tensor_ext.compute_barrier.start"
+// CHECK-NOT: "iree_tensor_ext.compute_barrier.start"
 // CHECK: stablehlo.dot_general %arg0, %[[FILLED]]
 func.func @constant(%x: tensor<2x3xf32>, %y: tensor<3x2xf32>) -> tensor<2x2xf32> {
   %ones = stablehlo.constant dense<1.0> : tensor<3x2xf32>

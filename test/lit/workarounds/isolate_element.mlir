@@ -2,8 +2,8 @@
 
 // CHECK-LABEL: func @main
 // CHECK: %[[ONE:.*]] = stablehlo.slice %0 [0:1]
-// CHECK-NEXT: stablehlo.optimization_barrier %[[ONE]]
-// CHECK-NOT: optimization_barrier
+// CHECK-NEXT: "iree_tensor_ext.compute_barrier.start"(%[[ONE]])
+// CHECK-NOT: compute_barrier
 func.func @main(%x: tensor<8xi8>) -> (tensor<1xf32>, tensor<2xf32>, tensor<1xi8>) {
   %0 = stablehlo.convert %x : (tensor<8xi8>) -> tensor<8xf32>
   %1 = stablehlo.slice %0 [0:1] : (tensor<8xf32>) -> tensor<1xf32>

@@ -1,7 +1,7 @@
 // RUN: irkit-opt --isolate-strided %s | FileCheck %s
 
 // CHECK-LABEL: func @strided(
-// CHECK: %[[COPY:.*]] = stablehlo.optimization_barrier
+// CHECK: %[[COPY:.*]] = "iree_tensor_ext.compute_barrier.start"
 // CHECK: stablehlo.reverse %[[COPY]]
 func.func @strided(%x: tensor<8xf32>) -> tensor<4xf32> {
   %part = stablehlo.slice %x [0:8:2] : (tensor<8xf32>) -> tensor<4xf32>
@@ -10,7 +10,7 @@ func.func @strided(%x: tensor<8xf32>) -> tensor<4xf32> {
 }
 
 // CHECK-LABEL: func @contiguous(
-// CHECK-NOT: stablehlo.optimization_barrier
+// CHECK-NOT: "iree_tensor_ext.compute_barrier.start"
 func.func @contiguous(%x: tensor<8xf32>) -> tensor<4xf32> {
   %part = stablehlo.slice %x [2:6] : (tensor<8xf32>) -> tensor<4xf32>
   %0 = stablehlo.reverse %part, dims = [0] : tensor<4xf32>

@@ -1,14 +1,15 @@
 // RUN: irkit-opt --limit-bindings %s | FileCheck %s
 
 // CHECK-LABEL: func @main
-// CHECK-NOT: optimization_barrier
-// CHECK: %[[PART:.*]] = stablehlo.add {{.*}}, %arg23 :
-// CHECK-NEXT: %[[CUT:.*]] = "util.optimization_barrier"(%[[PART]])
-// CHECK-NEXT: stablehlo.add %[[CUT]], %arg24
-// CHECK-NOT: optimization_barrier
+// CHECK-NOT: compute_barrier
+// CHECK: %[[PART:.*]] = stablehlo.add {{.*}}, %arg30 :
+// CHECK-NEXT: %[[CUT:.*]] = "iree_tensor_ext.compute_barrier.start"(%[[PART]])
+// CHECK-NEXT: stablehlo.add %[[CUT]], %arg31
+// CHECK-NOT: compute_barrier
 !t = tensor<4xf32>
 func.func @main(%s0: !t, %a1: !t, %a2: !t, %a3: !t, %a4: !t, %a5: !t, %a6: !t, %a7: !t, %a8: !t, %a9: !t, %a10: !t, %a11: !t, %a12: !t,
-    %a13: !t, %a14: !t, %a15: !t, %a16: !t, %a17: !t, %a18: !t, %a19: !t, %a20: !t, %a21: !t, %a22: !t, %a23: !t, %a24: !t, %a25: !t) -> !t {
+    %a13: !t, %a14: !t, %a15: !t, %a16: !t, %a17: !t, %a18: !t, %a19: !t, %a20: !t, %a21: !t, %a22: !t, %a23: !t, %a24: !t, %a25: !t,
+    %a26: !t, %a27: !t, %a28: !t, %a29: !t, %a30: !t, %a31: !t, %a32: !t) -> !t {
   %s1 = stablehlo.add %s0, %a1 : !t
   %s2 = stablehlo.add %s1, %a2 : !t
   %s3 = stablehlo.add %s2, %a3 : !t
@@ -34,5 +35,12 @@ func.func @main(%s0: !t, %a1: !t, %a2: !t, %a3: !t, %a4: !t, %a5: !t, %a6: !t, %
   %s23 = stablehlo.add %s22, %a23 : !t
   %s24 = stablehlo.add %s23, %a24 : !t
   %s25 = stablehlo.add %s24, %a25 : !t
-  return %s25 : !t
+  %s26 = stablehlo.add %s25, %a26 : !t
+  %s27 = stablehlo.add %s26, %a27 : !t
+  %s28 = stablehlo.add %s27, %a28 : !t
+  %s29 = stablehlo.add %s28, %a29 : !t
+  %s30 = stablehlo.add %s29, %a30 : !t
+  %s31 = stablehlo.add %s30, %a31 : !t
+  %s32 = stablehlo.add %s31, %a32 : !t
+  return %s32 : !t
 }

@@ -1,0 +1,89 @@
+"""Which ops sum floats, and how many terms may be added one after another.
+
+The error of a chain grows with its length: as the root for random terms, and in proportion for equal ones. The limits
+keep both within ten times the error of XLA, which reduces in trees of 32 and cuts a dot into blocks of 128 or more.
+"""
+
+from __future__ import annotations
+
+import math
+
+from irkit import mlir
+from irkit.mlir import ir, stablehlo
+from irkit.targets import capabilities
+
+BLOCK = 64
+"""The terms in a block of a long reduction, and the blocks in one of the next level."""
+MAX_TERMS = 2 * BLOCK
+"""In a reduction that is left whole."""
+MAX_DEPTH = 512
+"""In a dot or a convolution that is left to IREE."""
+MAX_TILED_DEPTH = 1 << 14
+"""In a dot that is left to irkit's tiles, which make blocks of their own."""
+BLOCKED = "irkit.blocked"
+"""Marks a dot whose depth is symbolic, but is that of one block."""
+
+
+def _is_float(value: ir.Value) -> bool:
+    return isinstance(value.type.element_type, ir.FloatType)
+
+
+def terms(op: ir.Operation) -> float:
+    """How many go into each element of a reduce, a dot or a convolution. A symbolic number counts as infinite."""
+    shape = op.operands[0].type.shape
+    if op.name == "stablehlo.reduce":
+        sizes = [shape[axis] for axis in mlir.integers(op, "dimensions")]
+    elif op.name == "stablehlo.dot_general":
+        numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
+        pairs = zip(numbers.lhs_contracting_dimensions, numbers.rhs_contracting_dimensions, strict=True)
+        sizes = [max(shape[i], op.operands[1].type.shape[j]) for i, j in pairs]
+    else:
+        outputs = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]).kernel_output_feature_dimension
+        sizes = [n for axis, n in enumerate(op.operands[1].type.shape) if axis != outputs]
+    return math.inf if min(sizes, default=1) < 0 and 0 not in sizes else math.prod(sizes)
+
+
+def is_plain_sum(op: ir.Operation) -> bool:
+    """Whether each result of a reduce is the sum of its own operand."""
+    block, count = op.regions[0].blocks[0], len(op.results)
+    arguments = list(block.arguments)
+    steps = (mlir.producer(value, "stablehlo.add") for value in mlir.terminator(block).operands)
+    return all(step is not None and set(step.operands) == set(arguments[i::count]) for i, step in enumerate(steps))
+
+
+def is_inner_product(op: ir.Operation) -> bool:
+    """Whether a dot is of vectors, or of batches of them. XLA computes it as a reduce."""
+    batch = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"]).lhs_batching_dimensions
+    return op.result.type.rank == len(batch) and "algorithm" not in op.attributes
+
+
+def can_tile(op: ir.Operation) -> bool:
+    """Whether irkit's tiles can compute a dot or a convolution."""
+    types = [value.type for value in (*op.operands, op.result)]
+    if op.name == "stablehlo.dynamic_conv" or "algorithm" in op.attributes or not capabilities().is_cpu:
+        return False
+    elements = [of.element_type for of in types]
+    is_real = all(isinstance(e, ir.FloatType) and e.width >= 16 for e in elements)
+    is_integer = all(isinstance(e, ir.IntegerType) and e.width >= 8 for e in elements)
+    return (is_real or is_integer) and all(of.has_static_shape and 0 not in of.shape for of in types)
+
+
+def multiplications(op: ir.Operation) -> int:
+    """Of a dot or a convolution of a known shape."""
+    return math.prod(op.result.type.shape) * int(terms(op))
+
+
+def max_terms(op: ir.Operation) -> float:
+    """The most that a reduce, a dot or a convolution may have."""
+    if op.name == "stablehlo.reduce":
+        steps = mlir.walk(op, "stablehlo.add", "stablehlo.subtract")
+        return MAX_TERMS if any(_is_float(step.result) for step in steps) else math.inf
+    if not _is_float(op.result):
+        return math.inf
+    if op.name != "stablehlo.dot_general":
+        return math.inf if can_tile(op) else MAX_DEPTH
+    return MAX_TERMS if is_inner_product(op) else MAX_TILED_DEPTH if can_tile(op) else MAX_DEPTH
+
+
+def is_short(op: ir.Operation) -> bool:
+    return BLOCKED in op.attributes or terms(op) <= max_terms(op)
