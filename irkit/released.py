@@ -31,6 +31,7 @@ _HOMES = {
 _PATHS = {f"{home}.{name.replace('-', '_')}": name for home, names in _HOMES.items() for name in names.split()}
 
 RETIRED: dict[str, str | None] = {
+    **dict.fromkeys(["dynamic-unsigned", "extend-unsigned", "reverse-unsigned", "size-unsigned"], "make-signless"),
     "expand-batch-norm-grad": "expand-batch-norm",
     "fence-parts": "host-control-flow",
     "protect-arguments": "own-buffers",

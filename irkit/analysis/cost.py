@@ -7,7 +7,9 @@ import re
 from dataclasses import dataclass
 
 from irkit import dtypes, mlir
+from irkit.analysis import traits
 from irkit.analysis.loops import trip_count
+from irkit.analysis.traits import stablehlo_ops
 from irkit.mlir import ir, stablehlo
 
 _GUESSED_SIZE = 128
@@ -26,16 +28,11 @@ _PER_OP = 300
 _SHARED_FLOPS = 500_000
 _SHARED_ELEMENTS = 16_384
 
-_FREE = frozenset({
-    "constant", "return", "reshape", "dynamic_reshape", "bitcast_convert", "tuple", "get_tuple_element",
-    "get_dimension_size", "optimization_barrier", "create_token", "after_all", "sharding_constraint",
-})  # fmt: skip
-_FUSED_AWAY = frozenset({"broadcast_in_dim", "dynamic_broadcast_in_dim", "broadcast", "iota", "dynamic_iota"})
-_MOVES = frozenset({
-    "transpose", "slice", "dynamic_slice", "real_dynamic_slice", "concatenate", "pad", "dynamic_pad", "reverse",
-    "gather", "dynamic_gather", "dynamic_update_slice", *_FUSED_AWAY,
-})  # fmt: skip
-_CONTRACTIONS = frozenset({"dot_general", "dot", "convolution", "dynamic_conv"})
+_FREE = traits.TUPLES | traits.TOKENS | {"func.return", "sdy.sharding_constraint", "chlo.constant"} | stablehlo_ops(
+    "bitcast_convert constant dynamic_reshape get_dimension_size optimization_barrier reshape return"
+)  # fmt: skip
+_FUSED_AWAY = stablehlo_ops("broadcast broadcast_in_dim dynamic_broadcast_in_dim dynamic_iota iota")
+_CONTRACTIONS = traits.CONTRACTIONS | {"stablehlo.dot"}
 # One of their operations counts as one, as in XLA's analysis, but takes as long as several.
 _SLOW = re.compile(r"exp.*|log.*|(co)?sine|a?tanh?2?|power|r?sqrt|cbrt|erf.*|.*gamma.*|bessel.*|sort|top_k|custom_call")
 _SLOWDOWN = 8
@@ -108,12 +105,12 @@ class Estimator:
         total = Work()
         for block in region.blocks:
             for op in block.operations:
-                name = op.operation.name.rpartition(".")[2]
-                if name not in _FREE:
-                    total.add(self._op(op.operation, name))
+                if op.operation.name not in _FREE:
+                    total.add(self._op(op.operation))
         return total
 
-    def _op(self, op: ir.Operation, name: str) -> Work:
+    def _op(self, op: ir.Operation) -> Work:
+        name = op.name.rpartition(".")[2]
         if op.name in ("func.call", "stablehlo.composite"):
             return self._function(op.attributes["callee" if name == "call" else "decomposition"].value)
         if op.name in ("stablehlo.case", "stablehlo.if"):
@@ -129,13 +126,13 @@ class Estimator:
             operands = [*results, *operands[1:]]
         moved = sum(size for _, _, size in (*operands, *results))
         elements = max((count for _, count, _ in (*operands, *results)), default=0)
-        if name in _MOVES:
-            flops, time = 0.0, 0 if name in _FUSED_AWAY else moved * _PER_BYTE_MOVED
+        if op.name in traits.MOVES or op.name in _FUSED_AWAY:
+            flops, time = 0.0, 0 if op.name in _FUSED_AWAY else moved * _PER_BYTE_MOVED
         else:
             flops = _flops(op, name, [shape for shape, _, _ in operands], results[0][1] if results else 0)
-            rate = _PER_CONTRACTION_FLOP if name in _CONTRACTIONS else _PER_FLOP
+            rate = _PER_CONTRACTION_FLOP if op.name in _CONTRACTIONS else _PER_FLOP
             time = flops * rate * (_SLOWDOWN if _SLOW.fullmatch(name) else 1)
-            if name in _CONTRACTIONS:
+            if op.name in _CONTRACTIONS:
                 time = max(time, moved * _PER_BYTE_MOVED)
         shared = flops >= _SHARED_FLOPS or elements >= _SHARED_ELEMENTS
         exact = all(getattr(value.type, "has_static_shape", True) for value in (*op.operands, *op.results))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from irkit import hlo, mlir
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import ir
 
 
 def trip_count(loop: ir.Operation) -> int | None:
     """The count of a loop that steps one value from a constant to a constant, as `scan` and `fori_loop` do."""
     condition, body = (region.blocks[0] for region in loop.regions)
     test = mlir.producer(mlir.terminator(condition).operands[0], "stablehlo.compare")
-    if test is None or stablehlo.ComparisonDirectionAttr(test.attributes["comparison_direction"]).value != "LT":
+    if test is None or mlir.enum(test, "comparison_direction") != "LT":
         return None
     if any(
         op.operation.name not in ("stablehlo.constant", "stablehlo.compare", "stablehlo.return") for op in condition

@@ -31,6 +31,7 @@ CORE = (
 """All that the first stage leaves."""
 
 DEPRECATED = stablehlo_ops("broadcast dot einsum torch_index_select unary_einsum")
+LINEAR_ALGEBRA = stablehlo_ops("cholesky triangular_solve")
 BATCH_NORMS = stablehlo_ops("batch_norm_grad batch_norm_inference batch_norm_training")
 TUPLES = stablehlo_ops("get_tuple_element tuple")
 TOKENS = stablehlo_ops("after_all create_token")

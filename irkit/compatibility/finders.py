@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import TypeAlias
 
+from irkit import hlo
+from irkit.analysis import traits
 from irkit.core import Survey
 from irkit.hlo.constants import is_dense
 from irkit.hlo.retype import ops_with
@@ -14,8 +16,6 @@ from irkit.numerics import narrow_types
 
 Finder: TypeAlias = "Callable[[Survey], list[ir.Operation]]"
 
-_STRUCTURE = ("builtin.module", "func.func", "func.call", "func.return")
-_COLLECTIVES = ("all_gather", "all_reduce", "all_to_all", "collective_broadcast", "reduce_scatter")
 _WITH_ACCURACY = (
     "cbrt", "cosine", "exponential_minus_one", "log", "log_plus_one", "logistic", "rsqrt", "sine", "sqrt", "tan",
     "tanh",
@@ -99,8 +99,8 @@ def chlo(survey: Survey) -> list[ir.Operation]:
 
 
 def foreign(survey: Survey) -> list[ir.Operation]:
-    known = ("stablehlo.", "chlo.", "sdy.")
-    return survey.ops(*(name for name in survey.names if name not in _STRUCTURE and not name.startswith(known)))
+    known = ("stablehlo.", "chlo.", "sdy.", "builtin.module")
+    return survey.ops(*(name for name in survey.names - traits.FUNCTIONS if not name.startswith(known)))
 
 
 def resources(survey: Survey) -> list[ir.Operation]:
@@ -121,7 +121,7 @@ def shardy(survey: Survey) -> list[ir.Operation]:
 
 
 def placement(survey: Survey) -> list[ir.Operation]:
-    ops = _ops(survey, *_COLLECTIVES, "collective_permute", "partition_id", "replica_id")
+    ops = survey.ops(*traits.PLACEMENT)
     counts = ("mhlo.num_partitions", "mhlo.num_replicas")
     for module in survey.ops("builtin.module"):
         if any(name in module.attributes and getattr(module.attributes[name], "value", 1) != 1 for name in counts):
@@ -134,7 +134,7 @@ def memory_annotations(survey: Survey) -> list[ir.Operation]:
 
 
 def mesh_replica_groups(survey: Survey) -> list[ir.Operation]:
-    ops = having("replica_groups", *_COLLECTIVES)(survey)
+    ops = survey.ops(*traits.COLLECTIVES)
     return [op for op in ops if not isinstance(op.attributes["replica_groups"], ir.DenseElementsAttr)]
 
 
@@ -166,7 +166,7 @@ def batching(survey: Survey) -> list[ir.Operation]:
 
 
 def promoting(survey: Survey) -> list[ir.Operation]:
-    ops = _ops(survey, "all_reduce", "reduce", "reduce_scatter", "reduce_window", "scatter", "select_and_scatter")
+    ops = survey.ops(*traits.COMBINING, "stablehlo.all_reduce", "stablehlo.reduce_scatter")
     return [
         op
         for op in ops
@@ -188,7 +188,7 @@ def bare_roundings(survey: Survey) -> list[ir.Operation]:
         for op in _of_dialect(survey, "stablehlo.")
         if len(op.results) == 1
         and op.name not in ("stablehlo.bitcast_convert", "stablehlo.constant")
-        and str(getattr(op.result.type, "element_type", "")).startswith("f8")
+        and hlo.element(op.result).startswith("f8")
         and any(use.owner.operation.name != "stablehlo.bitcast_convert" for use in op.result.uses)
     ]
 

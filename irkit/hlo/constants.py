@@ -13,7 +13,7 @@ from irkit import dtypes
 from irkit.hlo.types import Element, element, element_type
 from irkit.mlir import defining_op, ir, producer, stablehlo
 
-_CONSTANTS = ("stablehlo.constant", "chlo.constant")
+_CONSTANTS = ("stablehlo.constant", "chlo.constant", "sdy.constant")
 # In MLIR's bytecode: the section that holds attributes, and the code that starts a dense one.
 _ATTRIBUTES, _DENSE = 2, b"%"
 

@@ -11,7 +11,7 @@ from irkit.mlir import ir
 
 
 def _width(element: ir.Type) -> int:
-    """A truth value takes a byte."""
+    """A predicate takes a byte."""
     return 8 if element.width == 1 else int(element.width)
 
 

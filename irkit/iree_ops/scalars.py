@@ -169,7 +169,7 @@ class Scalar:
         return self.fold(lambda x, y: x + y)
 
     def any(self) -> Scalar:
-        """Whether a truth value holds in some lane."""
+        """Whether a predicate holds in some lane."""
         if self.lanes == 1:
             return self.get()
         return Scalar(

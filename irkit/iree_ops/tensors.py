@@ -2,6 +2,8 @@
 
 These ops know neither unsigned nor, on most targets, complex types. They work on a tensor's *planes*: one
 signless tensor, or the real and the imaginary part.
+
+Upstream's `stablehlo-legalize-to-linalg` is no help: like IREE's own conversion, it leaves such forms as they are.
 """
 
 from __future__ import annotations
@@ -233,7 +235,7 @@ def fill(shape: Sequence[Index], scalar: ir.Value) -> ir.Value:
 
 
 def zeros(shape: Sequence[Index], element: ir.Type) -> ir.Value:
-    """A `linalg.fill`. To a product that starts from anything else, IREE adds that start in a pass of its own."""
+    """A `linalg.fill`. To a contraction that starts from anything else, IREE adds that start in a pass of its own."""
     operands = [const(0, element).value, empty(shape, element)]
     op = ir.Operation.create("linalg.fill", [operands[1].type], operands, segments(1, 1), regions=1)
     with ir.InsertionPoint(block := op.regions[0].blocks.append(element, element, arg_locs=[op.location] * 2)):

@@ -14,7 +14,7 @@ def syevd(a: ir.Value, *, lower: bool, vectors: bool) -> tuple[ir.Value | None, 
 
     Only one triangle is read. If it is not finite, the results are NaN and `info` is the order of the matrix.
     """
-    if not vectors and lockstep.suits(a, jacobi.LARGEST):
+    if not vectors and lockstep.suits(a, jacobi.MAX_ORDER):
         return None, *_values_in_lockstep(a, lower)
     *batch, _, n = dims(a)
     steps = one_fewer(n)

@@ -12,6 +12,7 @@ from irkit.iree_ops.scalars import emit, unify
 from irkit.kernels import builder
 from irkit.kernels.builder import Scalar, const, copysign, is_nan, make_complex, math, select
 from irkit.mlir import enum, ir
+from irkit.numerics.integers import power
 from irkit.targets import capabilities
 
 Rule = Callable[..., Scalar]
@@ -72,13 +73,6 @@ def _shift_signed(x: Scalar, y: Scalar) -> Scalar:
     return (_signed(x) >> _signed(builder.minimum(_unsigned(y), x.dtype.bits - 1))).bitcast(x.dtype)
 
 
-def _integer_power(x: Scalar, y: Scalar) -> Scalar:
-    result, base = const(1, x.dtype), x
-    for bit in range(x.dtype.bits - (x.dtype.kind == "signed")):
-        result, base = select((y >> bit) & 1 != 0, result * base, result), base * base
-    return select((y < 0) & (abs(x) != 1), 0, result) if x.dtype.kind == "signed" else result
-
-
 def _lexical(direction: str, x: Scalar, y: Scalar) -> Scalar:
     test = _COMPARISONS[direction]
     return select(x.real == y.real, test(x.imag, y.imag), test(x.real, y.real))
@@ -102,7 +96,7 @@ _INTEGER: dict[str, Rule] = {
     "divide": lambda x, y: select(y == 0, -1, x // _safe_divisor(x, y)),
     "remainder": lambda x, y: select(y == 0, x, x % _safe_divisor(x, y)),
     "sign": lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype),
-    "power": _integer_power,
+    "power": lambda x, y: power(x, y, select),
     "popcnt": _math("ctpop"),
     "count_leading_zeros": _math("ctlz"),
     "shift_left": _shift(operator.lshift),
@@ -268,10 +262,11 @@ def compare(direction: str, x: Scalar, y: Scalar, *, total: bool = False) -> Sca
 
 
 def convert(x: Scalar, target: DType) -> Scalar:
-    """XLA's conversion. A float becomes the nearest integer in range, and NaN becomes 0."""
-    if x.dtype.kind not in ("float", "complex") or target.kind not in ("signed", "unsigned"):
+    """XLA's conversion. It drops an imaginary part; a float becomes the nearest integer in range, and NaN 0."""
+    x = x if target.kind == "complex" else x.real
+    if x.dtype.kind != "float" or target.kind not in ("signed", "unsigned"):
         return x.astype(target)
-    x = x.real.astype(widened(x.real.dtype))
+    x = x.astype(widened(x.dtype))
     end = 1 << (target.bits - (target.kind == "signed"))
     low = -end if target.kind == "signed" else 0
     inside = select((x > float(low)) & (x < float(end)), x, 0).astype(target)

@@ -95,7 +95,7 @@ def apply_q(
 
 
 class BlockReflector:
-    """Applies a panel of reflectors to many rows at once, as two matrix products."""
+    """Applies a panel of reflectors to many rows at once, as two matmuls."""
 
     def __init__(self, k: Kernel, rows: View) -> None:
         """`rows` is the largest matrix that it will be given."""

@@ -38,13 +38,13 @@ from irkit.kernels.builder.buffers import Buffer
 from irkit.mlir import ir
 from irkit.targets import capabilities
 
-LARGEST = 16
+MAX_ORDER = 16
 """From this size on, vectors along the rows are as fast."""
 # A work item takes about this many elements through one small workspace, which so stays in the cache.
 _ELEMENTS_PER_ITEM = 1 << 14
 
 
-def suits(matrices: ir.Value, largest: int = LARGEST) -> bool:
+def suits(matrices: ir.Value, largest: int = MAX_ORDER) -> bool:
     """Whether a batch is long enough to fill a vector, and its matrices small enough."""
     *batch, m, n = matrices.type.shape
     lanes = capabilities().lanes(real_dtype(hlo.dtype(matrices)))
@@ -55,7 +55,7 @@ def suits(matrices: ir.Value, largest: int = LARGEST) -> bool:
 def kernel_for(name: str, matrices: ir.Value, *others: ir.Value) -> Kernel:
     """A kernel over the batch of its operands, in lockstep if they are all small."""
     sizes = [size for other in others for size in other.type.shape[matrices.type.rank - 2 :]]
-    if suits(matrices) and all(0 < size <= LARGEST for size in sizes):
+    if suits(matrices) and all(0 < size <= MAX_ORDER for size in sizes):
         return Lockstep(name, matrices)
     return Kernel(name, dims(matrices)[:-2])
 

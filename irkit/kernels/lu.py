@@ -88,7 +88,7 @@ def _eliminate(k: Kernel, factored: View, x: View) -> None:
     """Applies the elimination of some factored columns to others."""
     width = factored.shape[1]
     blas.substitute(k, factored[:width], x[:width], lower=True, unit_diagonal=True)
-    # So few rows of the factor stay in the nearest cache while the product goes along them.
+    # So few rows of the factor stay in the nearest cache while the matmul goes along them.
     for first in k.range(width, x.shape[0], _ROWS_AT_ONCE):
         rows = slice(first, minimum(first + _ROWS_AT_ONCE, x.shape[0]))
         blas.multiply(k, x[rows], factored[rows], x[:width], subtract=True)

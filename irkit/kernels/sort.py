@@ -19,7 +19,7 @@ _SPARE_BINDINGS = 5
 _DIGIT_BITS = 8
 _RADIX_FROM = 100
 """Below this length, clearing and summing the counts costs more than merging."""
-_MOST_INSERTED = 128
+MAX_INSERTED = 128
 """Up to this k, keeping the best in order beats a sort even if every element has to be inserted."""
 
 
@@ -65,7 +65,7 @@ def top_k(operand: ir.Value, count: int) -> list[ir.Value]:
         def key(at: Any) -> Scalar:
             return ~_unsigned_key(row[at])
 
-        order = _least(k, row, count, key) if count <= _MOST_INSERTED else _order_by_key(k, n, key)
+        order = _least(k, row, count, key) if count <= MAX_INSERTED else _order_by_key(k, n, key)
         for i in k.range(count):
             positions[i], values[i] = order[i], row[order[i]]
     return [values.tensor, positions.tensor]

@@ -12,7 +12,7 @@ from irkit.mlir import ir
 
 def gesdd(a: ir.Value, *, vectors: bool, full: bool) -> tuple[ir.Value, ir.Value | None, ir.Value | None, ir.Value]:
     """Returns the singular values in falling order, U and Vᴴ (None without `vectors`; square if `full`), and `info`."""
-    if not vectors and lockstep.suits(a, jacobi.LARGEST):
+    if not vectors and lockstep.suits(a, jacobi.MAX_ORDER):
         values, status = _values_in_lockstep(a)
         return values, None, None, status
     *batch, m, n = dims(a)

@@ -34,7 +34,7 @@ SIGNATURES = {
     "geqrf": Signature("QR factorization", _MATRIX, {"a": "T m n", "tau": "T k"}),
     "geqp3": Signature("pivoted QR", {**_MATRIX, "jpvt": "i32 n"}, {"a": "T m n", "jpvt": "i32 n", "tau": "T k"}),
     "orgqr": Signature("Q from its reflectors", {**_MATRIX, "tau": "T r"}, {"q": "T m n"}),
-    "ormqr": Signature("product with Q", {"a": "T side p", "tau": "T r", "c": "T m n"}, {"c": "T m n"}),
+    "ormqr": Signature("matmul with Q", {"a": "T side p", "tau": "T r", "c": "T m n"}, {"c": "T m n"}),
     "syevd": Signature("Hermitian eigenproblem", _SQUARE, {"v": "T n n", "w": "R n", **_INFO}),
     "gesdd": Signature("SVD", _MATRIX, {"s": "R k", "u": "T m columns", "vt": "T rows n", **_INFO}),
     "geev": Signature("general eigenproblem", _SQUARE, {"w": "C n", "vl": "C n n", "vr": "C n n", **_INFO}),

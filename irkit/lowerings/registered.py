@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from irkit import extensions
 from irkit.core import Replacement, diagnose
 from irkit.errors import Diagnostic, IrkitError, Position, Refusal, shorten
-from irkit.lowerings.site import Site
+from irkit.lowerings.site import Site, target_of
 from irkit.mlir import ir
 
 
 def lower(op: ir.OpView) -> Replacement:
+    if (function := extensions.LOWERINGS.get(target_of(op))) is None:
+        return None
     site = Site(op)
-    function = extensions.LOWERINGS[site.call.target]
     try:
         made = function(site.call)
     except Exception as error:

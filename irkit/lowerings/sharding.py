@@ -6,6 +6,7 @@ import math
 import re
 
 from irkit import hlo, mlir
+from irkit.analysis.traits import COLLECTIVES
 from irkit.core import Replacement, Survey, diagnose, inline_block, refuse, rewrite_each
 from irkit.errors import IrkitError
 from irkit.mlir import ir
@@ -22,10 +23,6 @@ IDENTITY_CALLS = frozenset({
     "MoveToHost", "MoveToDevice", "xla.sdy.FuncResultSharding", "xla.sdy.GlobalToLocalShape",
     "xla.sdy.LocalToGlobalShape", "xla.sdy.PropagationBarrier", "xla.sdy.ShardingGroup",
 })  # fmt: skip
-# With one participant each of these returns what it was given.
-_COLLECTIVES = tuple(
-    f"stablehlo.{name}" for name in ("all_gather", "all_reduce", "all_to_all", "collective_broadcast", "reduce_scatter")
-)
 _IDS = ("stablehlo.partition_id", "stablehlo.replica_id")
 _PERMUTE = "stablehlo.collective_permute"
 _SEVERAL = "irkit takes programs for one device"
@@ -35,7 +32,7 @@ def remove(module: ir.Module, survey: Survey) -> bool:
     _check_one_device(module, survey)
     changed = [_strip(op) for op in survey.all_ops if len(op.attributes)]
     shardy = [name for name in survey.names if name.startswith("sdy.") and name != "sdy.return"]
-    ops = survey.ops("stablehlo.custom_call", _PERMUTE, *_COLLECTIVES, *_IDS, *shardy)
+    ops = survey.ops("stablehlo.custom_call", _PERMUTE, *COLLECTIVES, *_IDS, *shardy)
     return rewrite_each(ops, _on_one_device) or any(changed)
 
 
@@ -88,7 +85,7 @@ def _on_one_device(op: ir.OpView) -> Replacement:
         return None
     if name in _IDS:
         return hlo.full_like(op.result, 0)
-    if name == _PERMUTE or name in _COLLECTIVES:
+    if name == _PERMUTE or name in COLLECTIVES:
         participants = op.attributes["source_target_pairs" if name == _PERMUTE else "replica_groups"]
         ids = list(participants) if isinstance(participants, ir.DenseIntElementsAttr) else []
         if any(ids):
@@ -101,7 +98,7 @@ def _on_one_device(op: ir.OpView) -> Replacement:
         return ir.Operation.create("stablehlo.constant", [op.result.type], attributes={"value": op.value}).results
     if not len(op.results):
         return []
-    if name in _COLLECTIVES and [v.type.shape for v in operands] == [r.type.shape for r in op.results]:
+    if name in COLLECTIVES and [v.type.shape for v in operands] == [r.type.shape for r in op.results]:
         return [hlo.convert(v, r.type.element_type) for v, r in zip(operands, op.results, strict=True)]
     if [v.type for v in operands] != [r.type for r in op.results]:
         raise refuse(op, f"splits or joins its operand across devices; {_SEVERAL}")

@@ -1,4 +1,4 @@
-"""The symmetric product of cuBLAS and hipBLAS, which updates the lower triangle of a row-major matrix."""
+"""The symmetric matmul of cuBLAS and hipBLAS, which updates the lower triangle of a row-major matrix."""
 
 from __future__ import annotations
 

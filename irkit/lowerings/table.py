@@ -45,11 +45,11 @@ def _spellings(operation: str) -> list[str]:
 FAMILIES = (
     # These rows know their platforms themselves.
     *(Family(signature.summary, _spellings(name), linalg.lower, _nowhere) for name, signature in SIGNATURES.items()),
-    Family("symmetric product", syrk.TARGETS, syrk.lower, _at_home),
+    Family("symmetric matmul", syrk.TARGETS, syrk.lower, _at_home),
     Family("threefry", threefry.TARGETS, threefry.lower, _at_home),
     Family("LSTM, forward", lstm.targets("rnn"), lstm.forward, _at_home),
     Family("LSTM, backward", lstm.targets("rnn_bwd"), lstm.backward, _at_home),
-    Family("sparse product", ["cpu_csr_sparse_dense_ffi", *sparse.targets("matvec", "matmat")],
+    Family("sparse matmul", ["cpu_csr_sparse_dense_ffi", *sparse.targets("matvec", "matmat")],
            sparse.multiply, _at_home),
     Family("sparse to dense", sparse.targets("todense"), sparse.to_dense, _at_home),
     Family("dense to sparse", sparse.targets("fromdense"), sparse.from_dense, _at_home),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from irkit.hlo import Array
@@ -32,3 +32,13 @@ def threefry(key: Sequence[Word], counter: Sequence[Word]) -> list[Word]:
             y = x ^ ((y << distance) | (y >> (32 - distance)))
         x, y = x + schedule[injection % 3], y + schedule[(injection + 1) % 3] + injection
     return [x, y]
+
+
+def power(x: Word, y: Word, where: Callable[[Word, Any, Any], Word]) -> Word:
+    """As XLA computes it: from six bits of the exponent, and with both operands read as signed."""
+    result, base = where((y & 1) > 0, x, 1), x
+    for bit in range(1, 6):
+        base = base * base
+        result = where(((y >> bit) & 1) > 0, result * base, result)
+    signed = f"i{x.dtype.bits}"
+    return where((y.bitcast(signed) < 0) & (((x + 1) & ~2).bitcast(f"u{signed}") > 0), 0, result)

@@ -147,6 +147,10 @@ def _carried(op: ir.Operation, source: str, target: str, narrow: Collection[str]
         )
     if op.name in _ON_BITS:
         x = _on_bits(op, dtypes.BY_MLIR[source].bits)
+    elif op.name == "stablehlo.power" and source in ("ui8", "ui16"):
+        # XLA reads the operands as signed, in a byte or more.
+        base, exponent = (round_to(Array(operand), source[1:]) for operand in op.operands)
+        x = base.apply("power", exponent)
     else:
         x = Array(op.operands[0] if op.name == "stablehlo.convert" else op.clone().operation.result)
     return round_to(x, target) if target in narrow else x.to(target)

@@ -15,7 +15,7 @@ from irkit.core import Pattern, Replacement, warn
 from irkit.hlo.constants import is_splat
 from irkit.mlir import ir
 
-SMALLEST_BYTES = 16 * 1024
+MIN_BYTES = 16 * 1024
 """A smaller constant stays, where IREE can fold it."""
 
 
@@ -41,7 +41,7 @@ class ExternalizeConstants(Pattern):
             return None
         if self.complex != (element.kind == "complex") or not mlir.is_used(op.result):
             return None
-        if math.prod(type_.shape) * element.bits // 8 < SMALLEST_BYTES:
+        if math.prod(type_.shape) * element.bits // 8 < MIN_BYTES:
             return None
         if (values := hlo.constant_value(op.result)) is None:
             warn(op, "holds its values in a resource, which stays in the artifact")

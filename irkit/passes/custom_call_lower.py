@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from irkit import extensions, mlir
-from irkit.core import Pass, Replacement, Survey, diagnose, rewrite_each
-from irkit.errors import Diagnostic, IrkitError, Refusal, UsageError
+from irkit import mlir
+from irkit.analysis.traits import LINEAR_ALGEBRA
+from irkit.core import Pass, Replacement, Survey, rewrite_each, rewrite_to_fixed_point
+from irkit.errors import Diagnostic, Refusal, UsageError
 from irkit.mlir import ir
 from irkit.targets import resolve_all, targeting
 
 _DESTINATIONS = ("iree", "cpu", "cuda", "rocm")
-_CALL = "stablehlo.custom_call"
-_LINEAR_ALGEBRA = ("stablehlo.cholesky", "stablehlo.triangular_solve")
-# How deeply users' lowerings may build calls for each other.
-_DEEPEST = 16
+_CALL, _LOOP = "stablehlo.custom_call", "stablehlo.while"
 
 
 @dataclass(frozen=True)
@@ -36,60 +33,42 @@ class CustomCallLower(Pass):
             resolve_all(self.targets)
 
     def needed(self, survey: Survey) -> bool:
-        return survey.has(_CALL, *_LINEAR_ALGEBRA)
+        return survey.has(_CALL, *LINEAR_ALGEBRA)
 
     def apply_surveyed(self, module: ir.Module, survey: Survey) -> bool:
-        from irkit.lowerings import pivot_loop, table
+        # The tables and the kernels take longer to import than a program without calls takes to prepare.
+        from irkit.lowerings import pivot_loop, registered, table
+
+        def lower(op: ir.OpView) -> Replacement:
+            return pivot_loop.lower(op, self.to) if op.operation.name == _LOOP else table.lower(op, self.to)
+
+        def built_in() -> bool:
+            ops = mlir.walk(module, _CALL, *LINEAR_ALGEBRA)
+            loops = mlir.walk(module, _LOOP) if self.to != "cpu" and any(map(pivot_loop.is_getrf, ops)) else []
+            # A lowering copies the function that its call names, so the calls in that function go first.
+            return rewrite_each([*loops, *sorted(ops, key=lambda op: bool(_computations(op)))], lower)
 
         computations = {name for op in survey.ops(_CALL) for name in _computations(op)}
+        changed = False
         refusals: list[Diagnostic] = []
-        with targeting(self.targets):
-            changed = bool(extensions.LOWERINGS) and _apply_registered(module, refusals)
-            survey = Survey(module) if changed else survey
-            ops = survey.ops(_CALL, *_LINEAR_ALGEBRA)
-            if self.to != "cpu" and any(map(pivot_loop.is_getrf, ops)):
-                changed |= _rewrite(survey.ops("stablehlo.while"), lambda op: pivot_loop.lower(op, self.to), refusals)
-            # A lowering copies the function that its call names, so the calls in that function go first.
-            ops.sort(key=lambda op: bool(_computations(op)))
-            changed |= _rewrite(ops, lambda op: table.lower(op, self.to), refusals)
-        if changed and computations:
-            _erase_unused(module, computations)
+        for step in (lambda: rewrite_to_fixed_point(module, [_CALL], registered.lower), built_in):
+            try:
+                with targeting(self.targets):
+                    changed |= step()
+            except Refusal as refusal:
+                refusals += refusal.diagnostics
+        if computations and (changed or refusals):
+            _erase_computations(module, computations)
         if refusals:
             raise Refusal(*refusals)
         return changed
 
 
 def _computations(op: ir.Operation) -> list[str]:
-    return (
-        [name.value for name in op.attributes["called_computations"]] if "called_computations" in op.attributes else []
-    )
+    return [name.value for name in mlir.attributes_of(op).get("called_computations", ())]
 
 
-def _rewrite(
-    ops: Sequence[ir.Operation], rewrite: Callable[[ir.OpView], Replacement], refusals: list[Diagnostic]
-) -> bool:
-    try:
-        return rewrite_each(ops, rewrite)
-    except Refusal as refusal:
-        refusals += refusal.diagnostics
-        return True
-
-
-def _apply_registered(module: ir.Module, refusals: list[Diagnostic]) -> bool:
-    from irkit.lowerings import registered
-
-    def waiting() -> list[ir.Operation]:
-        return [
-            op for op in mlir.walk(module, _CALL) if op.attributes["call_target_name"].value in extensions.LOWERINGS
-        ]
-
-    for depth in range(_DEEPEST):
-        if not _rewrite(waiting(), registered.lower, refusals):
-            return depth > 0
-    raise IrkitError(*(diagnose(op, f"is still there after {_DEEPEST} rounds of its lowering") for op in waiting()[:1]))
-
-
-def _erase_unused(module: ir.Module, names: set[str]) -> None:
+def _erase_computations(module: ir.Module, names: set[str]) -> None:
     """JAX leaves a comparator or a reducer public, and ends it with an op that IREE accepts only in a region."""
     for op in mlir.walk(module, _CALL, "func.call", "stablehlo.composite"):
         names -= {

@@ -64,10 +64,47 @@ def test_integers_become_doubles_on_vmvx():
         check(["convert:f64"], element, "vmvx")
 
 
-@vulkan
-def test_long_powers_on_vulkan():
-    x, y = np.array([3, -2, -1, 1, 0, 5, 7]), np.array([39, 61, -3, -9, 0, -1, 0])
-    assert_matches_xla(program(["power"], "i64", x.shape), x, y, target="vulkan")
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_integer_powers_overflow_as_xla_does(target):
+    """XLA reads six bits of the exponent, and an unsigned one as signed."""
+    x, y = np.meshgrid([0, 1, -1, 2, 3, -3, 7], [0, 1, 5, 39, 63, 64, 65, 101, -1, -2, -64, -128])
+    inputs = [v.astype(dtype) for dtype in ("i1", "u1", "u2", "i4", "u4", "i8") for v in (x, y)]
+
+    types = [f"tensor<12x7x{dtypes.from_numpy(v.dtype).mlir}>" for v in inputs[::2]]
+    arguments = ", ".join(f"%x{i}: {t}, %y{i}: {t}" for i, t in enumerate(types))
+    text = f"""func.func @main({arguments}) -> ({", ".join(types)}) {{
+      {" ".join(f"%r{i} = stablehlo.power %x{i}, %y{i} : {t}" for i, t in enumerate(types))}
+      return {", ".join(f"%r{i}" for i in range(len(types)))} : {", ".join(types)}
+    }}"""
+    for disable in ([], ["fuse-small-work"])[: 1 + (target == "cpu")]:
+        assert_matches_xla(text, *inputs, target=target, disable=disable)
+
+
+def test_complex_to_predicate_reads_the_real_part():
+    text = """func.func @main(%z: tensor<4xcomplex<f32>>) -> tensor<4xi1> {
+      %r = stablehlo.convert %z : (tensor<4xcomplex<f32>>) -> tensor<4xi1>
+      return %r : tensor<4xi1>
+    }"""
+    assert_matches_xla(text, np.complex64([0, -2, 3j, 1 - 1j]))
+
+
+def test_empty_tensors_go_in_through_and_out(x64):
+    def function(pairs):
+        return [(e, e.T, jnp.zeros_like(e), jnp.concatenate([e, x]), x[:0], lax.select(True, e, e)) for e, x in pairs]
+
+    types = (np.complex64, np.complex128, bool, np.uint8, jnp.bfloat16, jnp.int4, jnp.float8_e3m4)
+    pairs = [(np.zeros((0, 3), dtype), np.ones((2, 3), dtype)) for dtype in types]
+    assert_close(jax.tree.leaves(irkit.jit(function)(pairs)), jax.tree.leaves(jax.jit(function)(pairs)), ulps=0)
+
+
+def test_chains_of_int4_ops_wrap_as_xla_does():
+    def function(x, y):
+        results = []
+        for a, b in ((x.astype(dtype), y.astype(dtype)) for dtype in (jnp.int4, jnp.uint4)):
+            results += [lax.div(lax.add(a, b), b), lax.max(lax.mul(a, b), b), lax.dot(a, b), lax.integer_pow(a, 3)]
+        return [result.astype(np.int32) for result in results]
+
+    assert_matches_xla(function, *np.meshgrid(*[np.arange(16, dtype=np.int32)] * 2))
 
 
 @vulkan
@@ -194,8 +231,8 @@ def batch_norm_grad():
 
 
 FAULTS = {
-    "reverse-unsigned": (lambda x: lax.cumsum(x[::-1], reverse=True), [integers("I", 5)]),
-    "extend-unsigned": (unsigned_products, [integers("B", 3, 5)]),
+    "make-signless-reverse": (lambda x: lax.cumsum(x[::-1], reverse=True), [integers("I", 5)]),
+    "make-signless-dot": (unsigned_products, [integers("B", 3, 5)]),
     "trim-convolution": (
         lambda x, k: lax.conv(x, k, (2, 2), "VALID"),
         [integers("f", 1, 3, 8, 8), integers("f", 2, 3, 7, 7)],

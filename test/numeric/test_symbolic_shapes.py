@@ -59,7 +59,7 @@ REPAIRS = {
     "dynamic-reduce": (lambda q: jax.nn.dot_product_attention(q, q, q, is_causal=True), "f32[b,n,2,4]"),
     "dynamic-reshape": (lambda x, z: (x.reshape(-1), z.T.reshape(1, -1)), f"{X} complex<f32>[b,n]"),
     "dynamic-slice": (slices, "ui32[b,n] i32[]"),
-    "dynamic-unsigned": (lambda x: lax.iota("uint32", x.shape[1]) * jnp.uint32(x.shape[0]), X),
+    "make-signless": (lambda x: lax.iota("uint32", x.shape[1]) * jnp.uint32(x.shape[0]), X),
     "separate-generated": (two_updates, X),
 }
 
@@ -124,6 +124,14 @@ def test_jit_of_a_program_in_which_jax_leaves_a_reducer_public():
     spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), "float32")
     compiled = irkit.jit(jnp.cumsum).lower(spec).compile()
     np.testing.assert_array_equal(compiled(np.ones(4, "float32")), [1, 2, 3, 4])
+
+
+def test_predicates_of_sizes_reach_the_device():
+    def function(x):
+        b, n = x.shape
+        return x % n, x // b, jnp.where(jnp.int32(n) > 5, x, -x), (jnp.int32(b) < n) & (x[0, 0] > 1)
+
+    assert_serves_all_sizes(function, "i32[b,n]")
 
 
 def test_attention_on_vmvx():

@@ -214,7 +214,10 @@ def _refuse(call):
         (lambda call: 3, "gives a int"),
         (lambda call: None, "has no lowering"),
         (lambda call: call.backend_config["absent"], r"test_custom_call.py:\d+: error: KeyError: 'absent'"),
-        (lambda call: custom_call("mine", operands=call.operands, result_types=call.result_types), "still there"),
+        (
+            lambda call: custom_call("mine", operands=call.operands, result_types=call.result_types),
+            "still being rewritten",
+        ),
         (_refuse, "custom call 'mine' cannot be lowered: it is too small"),
     ],
 )

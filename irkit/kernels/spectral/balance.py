@@ -5,7 +5,7 @@ from __future__ import annotations
 from irkit.kernels.builder import INDEX, Kernel, Scalar, View, abs2, finfo, maximum, real_dtype, select, sqrt
 from irkit.kernels.spectral.common import larger, magnitude, search
 
-_MOST_SWEEPS = 100
+MAX_SWEEPS = 100
 
 
 def permute(k: Kernel, a: View, order: View, target: View) -> tuple[Scalar, Scalar]:
@@ -49,7 +49,7 @@ def equilibrate(k: Kernel, a: View, low: Scalar, high: Scalar, scales: View) -> 
     floor = limits.tiny / limits.eps
     k.fill(scales, 1)
     changed, sweeps = k.var(True), k.var(0)
-    with k.while_(lambda: changed & (sweeps < _MOST_SWEEPS)):
+    with k.while_(lambda: changed & (sweeps < MAX_SWEEPS)):
         changed.set(False)
         sweeps += 1
         for i in k.range(low, high):

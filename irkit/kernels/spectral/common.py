@@ -30,7 +30,7 @@ NOT_FINITE = -4
 """The `info` that jaxlib gives for a matrix with a NaN or an infinity."""
 
 _SCALING_STEP = 2.0**8
-_LARGEST_ENTRY = 2.0**32
+MAX_ENTRY = 2.0**32
 
 
 class Scaling(NamedTuple):
@@ -65,7 +65,7 @@ def normalize(k: Kernel, entries: View) -> Scaling:
         finite &= is_finite(entry)
     largest.set(select(finite & (largest > 0), largest, 1))
     factor, inverse = k.var(1, real), k.var(1, real)
-    with k.while_(lambda: (largest > _LARGEST_ENTRY) | ((largest < 1) & (inverse > finfo(real).tiny * _SCALING_STEP))):
+    with k.while_(lambda: (largest > MAX_ENTRY) | ((largest < 1) & (inverse > finfo(real).tiny * _SCALING_STEP))):
         step = select(largest < 1, const(_SCALING_STEP, real), 1 / _SCALING_STEP)
         largest *= step
         factor *= step

@@ -13,8 +13,8 @@ from irkit.kernels.builder import Scalar, View, abs2, const, copysign, finfo, is
 from irkit.kernels.lockstep import Lockstep
 from irkit.kernels.spectral.common import larger, magnitude
 
-LARGEST = 8
-_MOST_SWEEPS = 30
+MAX_ORDER = 8
+MAX_SWEEPS = 30
 
 
 def eigenvalues(k: Lockstep, a: View, w: View) -> Scalar:
@@ -94,7 +94,7 @@ def _rotation(
 def _sweep(k: Lockstep, n: Scalar | int, rotate: Callable[[Scalar, Scalar], Scalar]) -> Scalar:
     """Rotates all pairs until none needs it, and returns whether that came to pass."""
     busy, sweeps = k.var(True), k.var(0)
-    with k.while_(lambda: k.any(busy) & (sweeps < _MOST_SWEEPS)):
+    with k.while_(lambda: k.any(busy) & (sweeps < MAX_SWEEPS)):
         busy.set(False)
         sweeps += 1
         for p in k.range(n - 1):

@@ -22,7 +22,6 @@ STAGE = Stage(
         "dynamic-reduce",
         "dynamic-barrier",
         "dynamic-precision",
-        "dynamic-unsigned",
         "dynamic-broadcast",
         "dynamic-reshape",
         "host-shapes",

@@ -17,7 +17,7 @@ from irkit.passes._kernel import as_results, require_plain_tensors
 from irkit.targets import capabilities
 
 _IDENTITIES = {"stablehlo.add": 0, "stablehlo.maximum": -math.inf, "stablehlo.minimum": math.inf}
-_LARGEST_POOL = 64
+MAX_POOL = 64
 
 
 @pattern("stablehlo.reduce_window", targets=())
@@ -49,4 +49,4 @@ def _is_pooling(op: ir.OpView, window: list[int], base_dilations: list[int], pad
     ):
         return False
     is_neutral = hlo.constant_value(op.operands[1]) == _IDENTITIES.get(step.operation.name, math.nan)
-    return bool(is_neutral) and math.prod(window) <= _LARGEST_POOL
+    return bool(is_neutral) and math.prod(window) <= MAX_POOL

@@ -49,7 +49,6 @@ STAGE = Stage(
         "round-bf16",
         "expand-integer",
         "split-int64",
-        "extend-unsigned",
     ),
     (
         Rule("no op computes with complex numbers", "split-complex", CORE - _STORING, _is_real),

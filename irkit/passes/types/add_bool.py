@@ -1,8 +1,8 @@
-"""Sums of truth values.
+"""Sums of predicates.
 
-Form: `add`, a matrix product or a convolution on `i1`.
-IREE: adds modulo two, so that true plus true is false; rejects the products on VMVX.
-Instead: `or`, as specified, and for a product whether the count of true terms is above zero.
+Form: `add`, a dot or a convolution on `i1`.
+IREE: adds modulo two, so that true plus true is false; rejects the last two on VMVX.
+Instead: `or`, as specified, and for the others whether the count of true terms is above zero.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from irkit.mlir import ir, stablehlo
 
 @pattern("stablehlo.add", "stablehlo.dot", *traits.CONTRACTIONS, elements=["i1"])
 def add_bool(op: ir.OpView) -> Replacement:
-    """Adds truth values with `or`."""
+    """Adds predicates with `or`."""
     if hlo.element(op.result) != "i1":
         return None
     if op.operation.name == "stablehlo.add":

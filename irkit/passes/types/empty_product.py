@@ -1,6 +1,6 @@
-"""Products with no terms.
+"""Contractions with no terms.
 
-Form: a matrix product or a convolution with an empty operand.
+Form: a dot or a convolution with an empty operand.
 IREE: reads an undefined tensor, and outside the CPU divides by zero while compiling.
 Instead: zeros.
 """
@@ -14,7 +14,7 @@ from irkit.mlir import ir
 
 @pattern("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
 def empty_product(op: ir.OpView) -> Replacement:
-    """Replaces a product with an empty operand by zeros."""
+    """Replaces a dot or a convolution with an empty operand by zeros."""
     result = op.result.type
     if result.has_static_shape and any(0 in operand.type.shape for operand in op.operands):
         return hlo.full(result.shape, 0, result.element_type)

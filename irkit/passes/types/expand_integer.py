@@ -12,7 +12,7 @@ from irkit.core import Replacement, pattern
 from irkit.hlo import Array, where
 from irkit.hlo.scalar_map import Formula
 from irkit.mlir import ir
-from irkit.numerics.integers import multiply_high
+from irkit.numerics.integers import multiply_high, power
 from irkit.targets import capabilities
 
 
@@ -62,21 +62,12 @@ def _divide(x: Array, y: Array) -> Array:
     return where(y.eq(0), -1, where((x ^ y) < 0, -size, size))
 
 
-def _power(x: Array, y: Array) -> Array:
-    """Six bits of the exponent, as in XLA."""
-    result, base = x.like(1), x
-    for bit in range(6):
-        result, base = where((y & (1 << bit)).ne(0), result * base, result), base * base
-    result = where(x.eq(0) & y.ne(0), 0, result)
-    return where(y.sign_bit() & abs(x.bits()).ne(1), 0, result)
-
-
 _FORMULAS: dict[str, Formula] = {
     "popcnt": _popcnt,
     "count_leading_zeros": _leading_zeros,
     "divide": _divide,
     "remainder": lambda x, y: x - _divide(x, y) * y,
-    "power": _power,
+    "power": lambda x, y: power(x, y, where),
 }
 
 

@@ -3,6 +3,8 @@
 Form: any op on a complex tensor.
 IREE: rejects most of them outside the CPU and many on it, overflows early in the rest, and vectorises none.
 Instead: two real tensors, through loops, calls and regions too. Only arguments, results and kernels stay complex.
+
+Upstream's `stablehlo-complex-math-expander` rewrites only a few functions, and leaves the tensors complex.
 """
 
 from __future__ import annotations
@@ -94,9 +96,7 @@ class _Parts(Splitter):
 
     def _convert(self, value: ir.Value, result: ir.Type) -> Parts:
         z, element = self._number(value), self.part_type(result).element_type
-        if self.is_split(result):
-            return Complex(z.re.to(element), z.im.to(element))
-        return ~_complex.is_zero(z) if str(element) == "i1" else z.re.to(element)
+        return Complex(z.re.to(element), z.im.to(element)) if self.is_split(result) else z.re.to(element)
 
     def _contraction(self, op: ir.Operation) -> list[ir.Value]:
         lhs, rhs, *rest = op.operands

@@ -1,7 +1,7 @@
 """Integers of 64 bits in a shader.
 
 Form: any op on `i64` or `ui64`, on SPIR-V.
-IREE: emulates them, but rejects that wherever it vectorises, and gets some shifts and products wrong.
+IREE: emulates them, but rejects that wherever it vectorises, and gets some shifts and multiplications wrong.
 Instead: two tensors of words. Indices are clamped to 32 bits, and symbolic sizes stay on the host as they are.
 """
 

@@ -1,5 +1,6 @@
 """The defects of IREE's code generators. They come late, since they must also hold for the ops that irkit makes."""
 
+from irkit import hlo
 from irkit.analysis.bindings import kernel_fits
 from irkit.analysis.traits import stablehlo_ops
 from irkit.core import Rule, Stage
@@ -12,16 +13,22 @@ STAGE = Stage(
         "compare-nan",
         "isolate-strided",
         "isolate-constant-factor",
-        "reverse-unsigned",
         "reinterpret-bitcast",
         "view-complex",
         "widen-bool",
+        "make-signless",
         "map-integers",
         "widen-carried",
         "isolate-element",
         "limit-bindings",
     ),
     (
+        Rule(
+            "the ops that IREE rejects on unsigned integers have signless ones",
+            "make-signless",
+            stablehlo_ops("dynamic_iota get_dimension_size reverse"),
+            lambda op: not any(hlo.element(value).startswith("ui") for value in (*op.operands, *op.results)),
+        ),
         Rule("no op joins or takes apart complex numbers", "view-complex", stablehlo_ops("complex imag real")),
         Rule(
             "a bitcast keeps the shape",

@@ -1,4 +1,4 @@
-"""Truth values in a shader's memory.
+"""Predicates in a shader's memory.
 
 Form: any tensor of `i1`, on SPIR-V.
 IREE: accesses its bytes through whole words, and so loses those of a last, partial word.
@@ -26,7 +26,7 @@ _ELEMENTWISE = traits.stablehlo_ops("compare convert is_finite not select")
 
 @module_pass(elements=_WORD, targets=("vulkan",), when=lambda able: not able.has_byte_access)
 def widen_bool(module: ir.Module, survey: Survey) -> None:
-    """Keeps truth values in whole words."""
+    """Keeps predicates in whole words."""
     scalar = _scalar_functions(module)
     functions = [f.operation for f in mlir.functions(module) if mlir.symbol_name(f) not in scalar]
     functions = [function for function in functions if any(blocks(function))]
