@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 # As JAX does before it loads jaxlib; XLA would otherwise log each client that it starts.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 
-from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir import passmanager
 from jaxlib.mlir._mlir_libs import _chlo, _jax_mlir_ext, _mlirHlo
 from jaxlib.mlir.dialects import sdy, stablehlo
 
@@ -22,6 +22,10 @@ from irkit.errors import Diagnostic, IrkitError, Position, shorten
 
 if TYPE_CHECKING:
     from jaxlib.mlir.dialects import arith, chlo, func, math, memref, mhlo, scf, vector
+
+    from irkit import _ir as ir
+else:
+    from jaxlib.mlir import ir
 
 __all__ = [
     "arith", "chlo", "func", "ir", "math", "memref", "mhlo", "passmanager", "scf", "sdy", "stablehlo", "vector",

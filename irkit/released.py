@@ -36,7 +36,6 @@ RETIRED: dict[str, str | None] = {
     "fence-parts": "host-control-flow",
     "protect-arguments": "own-buffers",
     "separate-generated": "own-buffers",
-    "size-unsigned": "host-shapes",
 }
 """Each pass that is merged or gone, with the pass that does its work now; None if none has to."""
 

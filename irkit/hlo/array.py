@@ -3,19 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TypeAlias
 
 from irkit import dtypes
 from irkit.hlo import ops, types
 from irkit.mlir import ir, stablehlo
-
-if TYPE_CHECKING:
-
-    class _Value:
-        def __init__(self, value: ir.Value) -> None: ...
-        def __getattr__(self, name: str) -> Any: ...
-else:
-    _Value = ir.Value
 
 Operand: TypeAlias = "ir.Value | complex"
 
@@ -34,7 +26,7 @@ def _comparison(direction: str) -> Callable[[Array, Operand], Array]:
     return operator
 
 
-class Array(_Value):
+class Array(ir.Value):
     """A tensor. A Python number or a 0-d tensor beside it is broadcast to its shape.
 
     `>>` is the logical shift. `==` still tells whether two are the same value; `eq` and `ne` compare elements.

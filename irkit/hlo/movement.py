@@ -31,8 +31,8 @@ def _slice(value: ir.Value, starts: Sequence[Size], sizes: Sequence[Size]) -> Ar
         return Array(stablehlo.real_dynamic_slice(result, value, first, limits, shape_value(ones)))
     if not is_static(starts):
         return Array(stablehlo.dynamic_slice(value, [size_value(n) for n in starts], sizes))
-    limits = [start + n for start, n in zip(starts, sizes, strict=True)]
-    return Array(value if value.type.shape == list(sizes) else stablehlo.slice(value, starts, limits, ones))
+    ends = [start + n for start, n in zip(starts, sizes, strict=True)]
+    return Array(value if value.type.shape == list(sizes) else stablehlo.slice(value, starts, ends, ones))
 
 
 def leading(value: ir.Value, sizes: Sequence[Size]) -> Array:

@@ -46,7 +46,7 @@ def map_formula(op: ir.OpView, formula: Callable[..., ir.Value], name: str = "")
         return cast(formula(*map(Array, operands)), result)
     module, signature = (
         mlir.enclosing_module(op.operation),
-        ir.FunctionType.get(*map(scalar_types, (operands, op.results))),
+        ir.FunctionType.get(scalar_types(operands), scalar_types(op.results)),
     )
     symbols = ir.SymbolTable(module)
     stem = re.sub(r"\W+", "_", f"irkit_{name or op.operation.name.partition('.')[2]}_{element(operands[0])}").strip("_")

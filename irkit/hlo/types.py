@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from irkit import dtypes
 from irkit.mlir import ir
@@ -26,7 +26,7 @@ def dtype(value: ir.Value) -> dtypes.DType:
     return dtypes.BY_MLIR[str(value.type.element_type)]
 
 
-def is_static(shape: Shape) -> bool:
+def is_static(shape: Shape) -> TypeGuard[Sequence[int]]:
     return all(isinstance(n, int) for n in shape)
 
 

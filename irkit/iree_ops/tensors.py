@@ -97,10 +97,10 @@ def clamped(start: Scalar, last: Index) -> Index:
 
 def start(index: int | ir.Value, last: Index) -> Index:
     """A start index that StableHLO holds in a tensor, moved into `0..last`."""
-    known = index if isinstance(index, int) else hlo.constant_value(index)
-    if known is None:
-        return clamped(element(index), last)
-    return minimum(min(int(known), 2**31 - 1), last) if known > 0 else 0
+    if not isinstance(index, int):
+        known = hlo.splat(index)
+        return clamped(element(index), last) if known is None else start(int(known), last)
+    return minimum(min(index, 2**31 - 1), last) if index > 0 else 0
 
 
 def opaque(value: ir.Value) -> ir.Value:

@@ -29,6 +29,7 @@ from irkit.kernels.builder import (
     ceil_div,
     const,
     dims,
+    extent,
     minimum,
     product,
     real_dtype,
@@ -118,11 +119,11 @@ class Lockstep(Kernel):
             buffer.tensor = whole.buffer.tensor
 
     def scratch(self, shape: Sequence[Extent], dtype: DTypeLike) -> View:
-        dtype = as_dtype(dtype)
-        length = product([*shape, 2 if dtype.kind == "complex" else 1])
+        sizes, dtype = [extent(size) for size in shape], as_dtype(dtype)
+        length = product([*sizes, 2 if dtype.kind == "complex" else 1])
         rows = super().output([*self.grid, length, self.lanes], real_dtype(dtype))[self.ids[0]]
         buffer = _Interleaved(None, dtype, dtype, True, rows=rows, lanes=Lanes(0, self.lanes), masks=self._masks)
-        return _Lanewise(buffer, (), ()).reshape(*shape)
+        return _Lanewise(buffer, (), ()).reshape(*sizes)
 
     def input(self, tensor: ir.Value, *, whole: bool = False) -> View:
         view = self.scratch(tensor.type.shape[len(self._batch) :], hlo.dtype(tensor))

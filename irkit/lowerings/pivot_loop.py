@@ -82,13 +82,15 @@ def _term(op: ir.OpView, terms: Sequence[Hashable]) -> Hashable:
             n = stablehlo.GatherDimensionNumbers(op.dimension_numbers)
             batching = n.operand_batching_dims, n.start_indices_batching_dims
             fits = list(op.slice_sizes)[-1] == 1 and _indexes_last_axis(
-                *op.operands, result, n.start_index_map, *batching
+                op.operand, op.start_indices, result, n.start_index_map, *batching
             )
             return ("at", x, index) if fits else None
         case "scatter", [x, index, update]:
             n, body = stablehlo.ScatterDimensionNumbers(op.scatter_dimension_numbers), op.regions[0].blocks[0]
             batching = n.input_batching_dims, n.scatter_indices_batching_dims
-            fits = _indexes_last_axis(*op.operands, n.scattered_dims_to_operand_dims, *batching)
+            fits = _indexes_last_axis(
+                op.inputs[0], op.scatter_indices, op.updates[0], n.scattered_dims_to_operand_dims, *batching
+            )
             overwrites = len(body.operations) == 1 and body.operations[0].operands[0] == body.arguments[1]
             return (
                 ("set", x, index, update)

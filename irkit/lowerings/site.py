@@ -127,8 +127,8 @@ class Site:
         fitted = [v if v is None else hlo.cast(v, of) for v, of in zip(values, declared, strict=True)]
         if self._packed:
             for user, taken in list(self._users()):
-                if taken is not None:
-                    replace(user, [fitted[taken]])
+                if taken is not None and (element := fitted[taken]) is not None:
+                    replace(user, [element])
             fitted = [stablehlo.tuple(fitted) if self.is_used(0) else None]
         # Any value can replace a result that has no uses.
         at_hand = next((value for value in (*self.op.operands, *values) if value is not None), None)

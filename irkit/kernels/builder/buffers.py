@@ -7,18 +7,7 @@ from typing import Any
 
 from irkit.dtypes import DType
 from irkit.iree_ops.functions import product
-from irkit.iree_ops.scalars import (
-    INDEX,
-    Index,
-    Operand,
-    Scalar,
-    const,
-    emit,
-    lift,
-    part_type,
-    real_dtype,
-    vector_of,
-)
+from irkit.iree_ops.scalars import INDEX, Index, Operand, Scalar, const, emit, lift, part_type, real_dtype, vector_of
 from irkit.mlir import ir
 
 

@@ -88,7 +88,7 @@ class _Loop:
         test = mlir.producer(mlir.terminator(self._condition).operands[0], "stablehlo.compare")
         # The test on the host stands for the whole condition, which must then have no effect.
         test = None if any(mlir.walk(inner, "func.call") for inner in self._condition) else test
-        limit = test and self._outside(test.operands[1])
+        limit = self._outside(test.operands[1]) if test else None
         counter = next((i for i in self._steps if test and test.operands[0] == self._condition.arguments[i]), None)
         bound = Scalar(_read(limit)) if limit is not None and counter is not None else None
 

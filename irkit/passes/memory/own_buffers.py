@@ -104,7 +104,9 @@ def _wait_for(write: Use, values: Sequence[ir.Value]) -> None:
 def _latest(value: ir.Value, op: ir.Operation) -> ir.Value:
     """What is in the value's memory by the time of `op`."""
     while (use := aliases.writer(value)) and use.op.block == op.block and use.op.is_before_in_block(op):
-        value = use.overwritten_as()
+        written = use.overwritten_as()
+        assert written is not None
+        value = written
     return value
 
 
