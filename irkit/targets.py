@@ -77,7 +77,7 @@ class Target(NamedTuple):
 # LLVM splits a vector that is longer than the CPU's, which amounts to unrolling.
 _CPU = Capabilities(is_cpu=True, vector_bits=256, max_workgroups=256)
 _VMVX = Capabilities(has_short_types=False, uses_vmvx=True)
-_GPU = Capabilities(is_gpu=True)
+_GPU = Capabilities(is_gpu=True, max_bindings=16)
 _SPIRV = _GPU._replace(
     has_f64=False,
     has_i64=False,
@@ -132,10 +132,15 @@ def _cuda_flags(architecture: str) -> dict[str, str]:
         known = ", ".join(sorted(_PTX_FOR, key=lambda name: int(name[3:])))
         raise UsageError(f"unknown CUDA architecture '{architecture}'; the known ones are {known}")
     flags = {"iree-cuda-target": _PTX_FOR[architecture]}
+    # That way to spread a reduction over threads fails when a gather or a negation is fused into it.
+    flags["iree-codegen-llvmgpu-use-reduction-vector-distribution"] = "false"
     needed_ptx = {"sm_89": "+ptx78", "sm_120": "+ptx87"}.get(architecture)
     return flags | ({"iree-cuda-target-features": needed_ptx} if needed_ptx else {})
 
 
+# IREE has one predicate select between vectors, which needs SPIR-V 1.4, and yet gives some targets 1.3.
+# Its runtime needs Vulkan 1.3, which has 1.6.
+SPIRV_FEATURES = "spirv:v1.6,cap:Shader"
 # IREE crashes on a name that it does not know.
 _VULKAN_FAMILIES = (
     r"vp_android_baseline_2022|apple|m[1-4]|valhall[1-4]?|mali-g\d+|adreno.*|[cr]dna[1-4]|gfx\w+|mi\d+\w*|rx\w+|[wv]\d{3,4}"
@@ -147,7 +152,18 @@ def _vulkan_flags(architecture: str) -> dict[str, str]:
     if not re.fullmatch(_VULKAN_FAMILIES, architecture):
         hint = did_you_mean(architecture, KINDS["vulkan"].architectures, "vulkan:") or "; see --list-targets"
         raise UsageError(f"unknown Vulkan architecture '{architecture}'{hint}")
-    return {"iree-vulkan-target": architecture}
+    return {"iree-vulkan-target": architecture, "iree-vulkan-target-features": SPIRV_FEATURES}
+
+
+# IREE's own description of an Apple GPU but for the features, for which there is no flag.
+_METAL = (
+    '#hal.device.target<"metal", [#hal.executable.target<"metal-spirv", "metal-msl-fb", {iree_codegen.target_info = '
+    f'#iree_gpu.target<arch = "apple", features = "{SPIRV_FEATURES}", wgp = <'
+    "compute = fp32|fp16|int64|int32|int16|int8, storage = b64|b32|b16|b8, subgroup = shuffle|arithmetic, "
+    "dot = dp4xi8toi32, subgroup_size_choices = [32], max_workgroup_sizes = [1024, 1024, 1024], "
+    "max_thread_count_per_workgroup = 1024, max_workgroup_memory_bytes = 32768, "
+    "max_workgroup_counts = [65535, 65535, 65535]>>}>]> : !hal.device"
+)
 
 
 KINDS = {
@@ -170,7 +186,7 @@ KINDS = {
         "cpu",
         ("vp_android_baseline_2022", "rdna3", "ampere", "valhall4", "adreno"),
         _vulkan_flags,
-        _SPIRV,
+        _SPIRV._replace(max_bindings=32),
     ),
     "cuda": Kind(
         "cuda", "cuda", "cuda", "cuda", ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"), _cuda_flags, _GPU
@@ -184,7 +200,9 @@ KINDS = {
         lambda architecture: {"iree-rocm-target": architecture},
         _GPU,
     ),
-    "metal": Kind("metal-spirv", "metal", "metal", "cpu", (), lambda _: {}, _SPIRV),
+    "metal": Kind(
+        "metal-spirv", _METAL, "metal", "cpu", (), lambda _: {"iree-hal-target-device": f"device={_METAL}"}, _SPIRV
+    ),
 }
 
 

@@ -17,7 +17,7 @@ from irkit.backend import cache
 from irkit.errors import Diagnostic, IrkitError, collecting_warnings
 from irkit.files import StrPath, make_folder, write_atomically
 from irkit.source import Source
-from irkit.targets import Target
+from irkit.targets import SPIRV_FEATURES, Target
 
 if TYPE_CHECKING:
     from irkit.artifact.archive import Writer
@@ -133,6 +133,7 @@ class Build:
 
     def compile(self, prepared: bytes, cancelled: threading.Event | None = None) -> Artifact:
         from irkit.artifact import manifest
+        from irkit.backend import spirv
         from irkit.backend.compiler import compile_module
 
         words = self.words
@@ -144,6 +145,8 @@ class Build:
             )
         self.warnings += warnings
         # A flag may have asked for text in place of bytecode.
+        if vmfb.startswith(b"PK") and f"--iree-vulkan-target-features={SPIRV_FEATURES}" in words:
+            vmfb = spirv.raise_version(vmfb)
         if manifest.looks_like_vmfb(vmfb):
             vmfb = manifest.attach(vmfb, self.manifest)
         if self.key:

@@ -1,5 +1,6 @@
 """The quick start's model, on every kind of target: run where this machine can, and otherwise checked by its tools."""
 
+import io
 import os
 import runpy
 import shutil
@@ -86,8 +87,16 @@ def test_the_ptx_assembles(job, architecture, tmp_path):
 
 @pytest.mark.cross
 def test_the_spirv_is_valid(job, tmp_path):
-    for path in binaries(job[0], "vulkan", tmp_path, ".spv"):
-        run("spirv-val", "--target-env", "vulkan1.1", path)
+    with zipfile.ZipFile(io.BytesIO(irkit.compile(job[0], "vulkan")["vulkan"].vmfb)) as archive:
+        executables = [archive.read(name) for name in archive.namelist() if "spirv" in name]
+    assert executables
+    for data in executables:
+        # The number of words comes before the first, which is the magic number.
+        start = data.index(b"\x03\x02\x23\x07")
+        (path := tmp_path / "shader.spv").write_bytes(
+            data[start:][: 4 * int.from_bytes(data[start - 4 : start], "little")]
+        )
+        run("spirv-val", "--target-env", "vulkan1.3", path)
 
 
 @pytest.mark.parametrize("target", ["cpu:riscv64", "cpu:apple-m1", "cpu:x86-64"])

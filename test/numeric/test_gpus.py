@@ -1,0 +1,52 @@
+"""Forms that IREE's code generators for GPUs refuse if they are given them as they are."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import irkit
+
+from harness import assert_matches_xla, lower
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((32, 12), np.float32)
+LABELS = RNG.integers(0, 12, 32, np.int32)
+
+
+def selects(x, labels):
+    return jnp.where(labels[0] > 3, x, 2 * x), jnp.where(labels[:, None] > 3, x, -x)
+
+
+def cross_entropy(x, labels):
+    """IREE fuses a gather into one of its sums, and a negation into another."""
+    return jax.value_and_grad(lambda x: -jnp.take_along_axis(jax.nn.log_softmax(x), labels[:, None], 1).mean())(x)
+
+
+def keys_in_a_loop(x, labels):
+    def step(state):
+        return state[0] + 1, state[1] + jax.random.uniform(jax.random.fold_in(jax.random.key(0), state[0]))
+
+    return jax.lax.while_loop(lambda state: state[1] < 3, step, (labels[0], x[0, 0]))
+
+
+@pytest.mark.vulkan
+@pytest.mark.parametrize("function", [selects, keys_in_a_loop])
+def test_on_vulkan(function):
+    assert_matches_xla(function, X, LABELS, target="vulkan")
+
+
+@pytest.mark.cross
+@pytest.mark.parametrize(
+    ("function", "targets"),
+    [
+        (selects, ["metal"]),
+        (selects, ["metal", "vmvx"]),
+        (cross_entropy, ["cuda"]),
+        (cross_entropy, ["rocm"]),
+        (keys_in_a_loop, ["cuda"]),
+    ],
+)
+def test_compiles(function, targets):
+    artifact = irkit.compile(lower(function, X, LABELS), targets, bundle=True)[targets[0]]
+    assert irkit.targets.resolve(targets[0]).backend.partition("-")[0].encode() in artifact.vmfb
