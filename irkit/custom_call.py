@@ -16,7 +16,7 @@ import numpy as np
 from irkit import dtypes, hlo
 from irkit.core import refuse
 from irkit.errors import UsageError
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import attributes_of, ir, stablehlo
 
 Layout: TypeAlias = tuple[int, ...]
 
@@ -270,7 +270,7 @@ def read_custom_call(op: ir.Operation | ir.OpView) -> CustomCall:
     """
     if op.operation.name != "stablehlo.custom_call":
         raise UsageError(f"'{op.operation.name}' is not a stablehlo.custom_call")
-    attributes = {name: op.attributes[name] for name in op.attributes}
+    attributes = attributes_of(op)
     result_types = [result.type for result in op.results]
     if len(result_types) == 1 and isinstance(packed := result_types[0], ir.TupleType):
         result_types = [packed.get_type(i) for i in range(packed.num_types)]

@@ -2,49 +2,18 @@
 
 from __future__ import annotations
 
-import re
-
 from irkit import hlo
-from irkit.compatibility.finders import calls_to
 from irkit.core import Replacement, Survey, warn
 from irkit.custom_call import TYPED_FFI
 from irkit.mlir import attributes_of, ir
 
 # Functions that JAX calls out for, or that its exports spell as calls because StableHLO has no op for them.
-_MATH = re.compile(r"mhlo\.(a?(cos|sin|tan)h?|erf|topk)|(cpu|cu|hip)_(lgamma|digamma)_ffi")
-_HINTS = re.compile(r"AllocateBuffer|dce_sink|control_dep|Pin|Unpin|fused")
-_LAPACK = re.compile(r"lapack_[sdcz]\w+_ffi")
-_RECENT_LAPACK = re.compile(r"lapack_[sdcz](trsm|ormqr|unmqr|gtsv|gesvd)_ffi|tridiagonal_solve_perturbed_ffi")
-_GPU = re.compile(r"(cu|hip)((solver|sparse|_)\w+_ffi|_lu_pivots_to_permutation|hybrid_\w+)")
-
-
-def math_calls(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, _MATH.fullmatch)
-
-
-def hints(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, _HINTS.fullmatch)
-
-
-def approximate_top_k(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, "ApproxTopK".__eq__)
-
-
-def shape_assertions(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, "shape_assertion".__eq__)
-
-
-def lapack_calls(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, _LAPACK.fullmatch)
-
-
-def recent_lapack_calls(survey: Survey) -> list[ir.Operation]:
-    """Those that jaxlib 0.4.38 lacks, or takes with other operands."""
-    return calls_to(survey, _RECENT_LAPACK.fullmatch)
-
-
-def gpu_calls(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, _GPU.fullmatch)
+MATH = r"mhlo\.(a?(cos|sin|tan)h?|erf|topk)|(cpu|cu|hip)_(lgamma|digamma)_ffi"
+HINTS = r"AllocateBuffer|dce_sink|control_dep|Pin|Unpin|fused"
+LAPACK = r"lapack_[sdcz]\w+_ffi"
+# Those that jaxlib 0.4.38 lacks, or takes with other operands.
+RECENT_LAPACK = r"lapack_[sdcz](trsm|ormqr|unmqr|gtsv|gesvd)_ffi|tridiagonal_solve_perturbed_ffi"
+GPU = r"(cu|hip)((solver|sparse|_)\w+_ffi|_lu_pivots_to_permutation|hybrid_\w+)"
 
 
 def typed_calls(survey: Survey) -> list[ir.Operation]:
@@ -75,26 +44,11 @@ def drop_assertion(op: ir.OpView) -> Replacement:
 
 def without_recent_lapack(op: ir.OpView) -> Replacement:
     """The same operation in plain StableHLO, or by way of the calls that jaxlib has had for longer."""
-    from irkit.lowerings import cpu, linalg
-    from irkit.lowerings.decode import translate
-    from irkit.lowerings.encode import encode
-    from irkit.lowerings.operations import Operation, Results
-    from irkit.lowerings.portable import PORTABLE
+    from irkit.lowerings import decode, linalg
     from irkit.lowerings.site import Site
 
-    site = Site(op)
-
-    def perform(operation: Operation) -> Results:
-        if operation.name in PORTABLE:
-            return PORTABLE[operation.name](operation, perform)
-        element = str(operation.first.type.element_type)
-        for row in cpu.SPELLINGS:
-            fits = row.operation == operation.name and element in row.elements
-            if fits and not row.legacy and not _RECENT_LAPACK.fullmatch(row.target):
-                return encode(row, operation)
-        raise site.refuse("has no older counterpart")
-
-    return translate(site, linalg.spelling_of(site), perform)
+    site = Site(op, "cpu")
+    return decode.translate(site, linalg.spelling_of(site), linalg.performer(site, lacks=RECENT_LAPACK))
 
 
 def to_legacy_lapack(op: ir.OpView) -> Replacement:

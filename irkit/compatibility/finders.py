@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 from typing import TypeAlias
 
@@ -35,8 +36,10 @@ def _of_dialect(survey: Survey, *prefixes: str) -> list[ir.Operation]:
     return survey.ops(*(name for name in survey.names if name.startswith(prefixes)))
 
 
-def calls_to(survey: Survey, matches: Callable[[str], object]) -> list[ir.Operation]:
-    return [op for op in _ops(survey, "custom_call") if matches(op.attributes["call_target_name"].value)]
+def calling(targets: str) -> Finder:
+    """The custom calls whose targets match this pattern."""
+    matches = re.compile(targets).fullmatch
+    return lambda survey: [op for op in _ops(survey, "custom_call") if matches(op.attributes["call_target_name"].value)]
 
 
 def named(*names: str) -> Finder:
@@ -112,7 +115,7 @@ def _mentions_shardy(op: ir.Operation) -> bool:
 
 
 def shardy(survey: Survey) -> list[ir.Operation]:
-    found = _of_dialect(survey, "sdy.") + calls_to(survey, lambda target: target.startswith("xla.sdy."))
+    found = _of_dialect(survey, "sdy.") + calling(r"xla\.sdy\..*")(survey)
     found += [op for op in survey.ops("func.func") if _mentions_shardy(op)]
     marked = ("sdy.sharding", "sdy.sharding_rule")
     # A sharding may spell its mesh out, but only a custom call has a rule without any mesh in the module.
@@ -126,11 +129,7 @@ def placement(survey: Survey) -> list[ir.Operation]:
     for module in survey.ops("builtin.module"):
         if any(name in module.attributes and getattr(module.attributes[name], "value", 1) != 1 for name in counts):
             ops.append(module)
-    return ops + calls_to(survey, IDENTITY_CALLS.__contains__)
-
-
-def memory_annotations(survey: Survey) -> list[ir.Operation]:
-    return calls_to(survey, ("LayoutConstraint", "annotate_device_placement").__contains__)
+    return ops + calling("|".join(map(re.escape, IDENTITY_CALLS)))(survey)
 
 
 def mesh_replica_groups(survey: Survey) -> list[ir.Operation]:

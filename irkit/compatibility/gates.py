@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from irkit.compatibility import calls, finders, rewrites
 from irkit.compatibility.consumers import OLDEST_VERSION, Consumer, numbers, order
-from irkit.compatibility.finders import Finder, having, named, typed
+from irkit.compatibility.finders import Finder, calling, having, named, typed
 from irkit.core import Replacement, Survey, Upstream, rewrite_each
 from irkit.mlir import ir
 from irkit.numerics import narrow_types
@@ -78,8 +78,8 @@ GATES = (
     Gate("Shardy", "1.11.0", finders.shardy, rewrites.remove_sharding, iree=_EVERY),
     Gate("placement on devices", _0, finders.placement, rewrites.remove_sharding, iree=_EVERY),
     Gate(
-        "a layout or memory annotation", _0, finders.memory_annotations, _each(rewrites.drop_annotation),
-        jaxlib=_until("0.7.0"),
+        "a layout or memory annotation", _0, calling("LayoutConstraint|annotate_device_placement"),
+        _each(rewrites.drop_annotation), jaxlib=_until("0.7.0"),
     ),
     Gate("a composite with regions", "1.14.0", finders.composites_with_regions, _each(rewrites.call_decomposition)),
     Gate(
@@ -95,17 +95,20 @@ GATES = (
     Gate("collective_broadcast", "0.16.0", named("collective_broadcast")),
     Gate("a variadic collective", "1.5.0", finders.variadic_collectives, rewrites.split_collectives),
     Gate("source-target pairs", "1.12.0", having("source_target_pairs", "send", "recv"), _each(rewrites.move_pairs)),
-    Gate("a math function as a custom call", _0, calls.math_calls, _each(calls.to_ops), _EVERY, _EVERY),
-    Gate("a hint as a custom call", _0, calls.hints, _each(calls.drop_hint), _until("0.10.2"), _EVERY),
-    Gate("approximate top k", _0, calls.approximate_top_k, _each(calls.to_ops), iree=_EVERY),
-    Gate("a shape assertion", _0, calls.shape_assertions, _each(calls.drop_assertion), iree=_EVERY),
-    Gate("a GPU library through the FFI", "1.3.0", calls.gpu_calls, _each(calls.without_gpu_library), _until("0.4.38")),
+    Gate("a math function as a custom call", _0, calling(calls.MATH), _each(calls.to_ops), _EVERY, _EVERY),
+    Gate("a hint as a custom call", _0, calling(calls.HINTS), _each(calls.drop_hint), _until("0.10.2"), _EVERY),
+    Gate("approximate top k", _0, calling("ApproxTopK"), _each(calls.to_ops), iree=_EVERY),
+    Gate("a shape assertion", _0, calling("shape_assertion"), _each(calls.drop_assertion), iree=_EVERY),
     Gate(
-        "a recent LAPACK call", "1.3.0", calls.recent_lapack_calls, _each(calls.without_recent_lapack),
+        "a GPU library through the FFI", "1.3.0", calling(calls.GPU), _each(calls.without_gpu_library),
+        jaxlib=_until("0.4.38"),
+    ),
+    Gate(
+        "a recent LAPACK call", "1.3.0", calling(calls.RECENT_LAPACK), _each(calls.without_recent_lapack),
         jaxlib=_until("0.10.2"),
     ),
     Gate("a custom call", _0, named("custom_call"), iree=_EVERY),
-    Gate("LAPACK through the FFI", "1.3.0", calls.lapack_calls, _each(calls.to_legacy_lapack), jaxlib=_until("0.4.38")),
+    Gate("LAPACK through the FFI", "1.3.0", calling(calls.LAPACK), _each(calls.to_legacy_lapack), _until("0.4.38")),
     Gate("a dictionary as backend_config", "1.3.0", calls.typed_calls, _each(calls.move_dictionary)),
     Gate("64-bit products in mulhi", _0, finders.wide_mulhi, _each(rewrites.mulhi_by_halves), iree=_until("2.9.0")),
     # No version promises to read CHLO, and a portable artifact cannot hold it.

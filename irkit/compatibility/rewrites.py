@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
@@ -14,6 +15,7 @@ from irkit.compatibility.consumers import Consumer
 from irkit.compatibility.ragged_dot import expand_ragged_dot
 from irkit.core import Replacement, Survey, inline_block, replace, rewrite_each, warn
 from irkit.errors import IrkitError
+from irkit.hlo.retype import defined_by, interpose
 from irkit.lowerings import sharding
 from irkit.mlir import ir, stablehlo
 from irkit.numerics import narrow_types
@@ -29,7 +31,7 @@ def _expand(ops: list[ir.Operation], version: str) -> None:
     taken, pending = [], []
     for number, op in enumerate(ops):
         inner = mlir.walk(op)
-        own = {v for o in inner for v in (*o.results, *(a for r in o.regions for b in r for a in b.arguments))}
+        own = {value for each in inner for value in defined_by(each)}
         taken.append(list(dict.fromkeys(v for o in inner for v in o.operands if v not in own)))
         types = [value.type for value in taken[-1]]
         with ir.InsertionPoint(scratch.body):
@@ -257,13 +259,10 @@ def promote_operands(op: ir.OpView) -> Replacement:
     for index, element in zip(range(len(op.operands)), itertools.cycle(elements), strict=False):
         op.operation.operands[index] = hlo.convert(op.operands[index], element)
     if name == "stablehlo.select_and_scatter":
-        select = op.regions[0].blocks[0]
-        for argument in select.arguments:
-            narrow = argument.type
+        for argument in op.regions[0].blocks[0].arguments:
+            restore = functools.partial(hlo.cast, to=argument.type)
             argument.set_type(hlo.tensor_type([], elements[0]))
-            with ir.InsertionPoint.at_block_begin(select):
-                restored = stablehlo.ConvertOp(narrow, argument)
-            argument.replace_all_uses_except(restored.result, restored.operation)
+            interpose(argument, restore)
     return op.results
 
 

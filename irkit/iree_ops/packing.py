@@ -5,8 +5,8 @@ from __future__ import annotations
 from irkit import hlo
 from irkit.iree_ops import tensors
 from irkit.iree_ops.functions import ceil_div, minimum, product
-from irkit.iree_ops.reinterpret import reinterpret
 from irkit.iree_ops.scalars import Index, Scalar, const, lift
+from irkit.iree_ops.tensors import reinterpret
 from irkit.mlir import ir
 
 
@@ -19,16 +19,11 @@ def _fills_words(size: Index, word: int) -> bool:
     return word == 8 or (isinstance(size, int) and size % (word // 8) == 0)
 
 
-def _flow(name: str, result: ir.Type, *segments: list[ir.Value]) -> ir.Value:
-    operands = [value for segment in segments for value in segment]
-    return ir.Operation.create(f"flow.tensor.{name}", [result], operands, tensors.segments(*map(len, segments))).result
-
-
 def unpack(stored: ir.Value, word: int) -> ir.Value:
     """The bits of each element, as an `i32`. Memory is read `word` bits at a time."""
     shape, width = tensors.dims(stored), _width(stored.type.element_type)
     if 0 in stored.type.shape:
-        return tensors.empty(shape, hlo.element_type("i32"))
+        return tensors.empty(shape, "i32")
     if width >= word:
         return hlo.convert(hlo.bitcast(reinterpret(stored, shape, f"i{width}"), f"ui{width}"), "i32")
     count, per_word = product(shape), word // width
@@ -36,9 +31,9 @@ def unpack(stored: ir.Value, word: int) -> ir.Value:
     if not _fills_words(size, word):
         # A copy moves single bytes, which a shader cannot: it would find the last ones out of bounds.
         padded_size, zero = words * (word // 8), tensors.index_value(0)
-        padded = tensors.empty([padded_size], hlo.element_type("i8"))
+        padded = tensors.empty([padded_size], "i8")
         source, sizes = reinterpret(stored, [size], "i8"), tensors.dynamic([size])
-        stored = _flow("update", padded.type, [padded], tensors.dynamic([padded_size]), [zero], [source], sizes)
+        stored = tensors.flow("update", padded.type, [padded], tensors.dynamic([padded_size]), [zero], [source], sizes)
     memory = reinterpret(stored, [words], f"i{word}")
 
     def field(position: list[Index]) -> list[ir.Value]:
@@ -71,7 +66,7 @@ def pack(bits: ir.Value, element: ir.Type, word: int) -> ir.Value:
     (memory,) = tensors.generate([words], [hlo.element_type(f"i{word}")], fields)
     if not _fills_words(size, word):
         padded_size, sizes = words * (word // 8), tensors.dynamic([size])
-        padded, result = reinterpret(memory, [padded_size], "i8"), tensors.tensor_type([size], hlo.element_type("i8"))
+        padded, result = reinterpret(memory, [padded_size], "i8"), tensors.tensor_type([size], "i8")
         start, length = [tensors.index_value(0)], [tensors.index_value(size)]
-        memory = _flow("slice", result, [padded], tensors.dynamic([padded_size]), start, length, sizes)
+        memory = tensors.flow("slice", result, [padded], tensors.dynamic([padded_size]), start, length, sizes)
     return reinterpret(memory, shape, element)

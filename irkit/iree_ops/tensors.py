@@ -156,13 +156,24 @@ def empty(shape: Sequence[Index], element: hlo.Element) -> ir.Value:
     return ir.Operation.create("tensor.empty", [tensor_type(shape, element)], dynamic(shape)).result
 
 
+def flow(name: str, result: ir.Type, *operands: Sequence[ir.Value]) -> ir.Value:
+    """A `flow.tensor` op with these segments of operands."""
+    return emit(f"flow.tensor.{name}", result, *itertools.chain(*operands), **segments(*map(len, operands)))
+
+
 def reshape(value: ir.Value, shape: Sequence[Index]) -> ir.Value:
     """Takes any element type."""
-    source = signless(value)
-    result, sizes = tensor_type(shape, source.type.element_type), dynamic(dims(source))
-    counts = segments(1, len(sizes), len(dynamic(shape)))
-    op = ir.Operation.create("flow.tensor.reshape", [result], [source, *sizes, *dynamic(shape)], counts)
-    return hlo.bitcast(op.result, value.type.element_type)
+    return _viewed("reshape", value, shape, value.type.element_type)
+
+
+def reinterpret(value: ir.Value, shape: Sequence[Index], element: hlo.Element) -> ir.Value:
+    """The same memory under another type, with no dispatch. The two must fill the same number of bytes."""
+    return _viewed("bitcast", value, shape, element)
+
+
+def _viewed(name: str, value: ir.Value, shape: Sequence[Index], element: hlo.Element) -> ir.Value:
+    source, result = signless(value), tensor_type(shape, str(element).removeprefix("u"))
+    return hlo.bitcast(flow(name, result, [source], dynamic(dims(source)), dynamic(shape)), element)
 
 
 def _slice_op(name: str, result: ir.Type, tensors: Sequence[ir.Value], **lists: Sequence[Index]) -> ir.Value:

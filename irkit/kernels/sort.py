@@ -94,7 +94,7 @@ def _key(comparator: ir.Region, rows: Sequence[View]) -> Key | None:
     def is_mirror(left: ir.Value, right: ir.Value) -> bool:
         if (left, right) not in mirrors and isinstance(left, ir.OpResult) and isinstance(right, ir.OpResult):
             ops = left.owner.operation, right.owner.operation
-            forms = [(op.name, op.results.types, {name: op.attributes[name] for name in op.attributes}) for op in ops]
+            forms = [(op.name, op.results.types, mlir.attributes_of(op)) for op in ops]
             is_plain = len(ops[0].results) == 1 and not len(ops[0].regions)
             if is_plain and forms[0] == forms[1] and all(map(is_mirror, ops[0].operands, ops[1].operands)):
                 mirrors.add((left, right))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -42,15 +43,15 @@ def spelling_of(site: Site) -> Spelling:
     return next((row for row in rows if row.recognizes(site.call)), rows[0])
 
 
-def performer(site: Site) -> Perform:
-    """Carries out neutral operations at the site's destination."""
+def performer(site: Site, lacks: str = "") -> Perform:
+    """Carries out neutral operations at the site's destination, with no target that matches the pattern `lacks`."""
 
     def perform(operation: Operation) -> Results:
         if site.to == "iree" and operation.name in KERNELS:
             return run_kernel(operation)
         element = str(operation.first.type.element_type)
         for row in _BY_HOME.get((site.to, operation.name), ()):
-            if element in row.elements and row.suits(operation):
+            if element in row.elements and row.suits(operation) and not re.fullmatch(lacks, row.target):
                 return encode(row, operation)
         if operation.name in PORTABLE:
             return PORTABLE[operation.name](operation, perform)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from irkit.hlo import Array, where
@@ -98,12 +99,12 @@ def _polar(log_size: Array, angle: Array) -> Complex:
     return choose(log_size.eq(-math.inf) & ~(abs(angle) < math.inf), _constant(result, 0), result)
 
 
-def exp(z: Complex) -> Complex:
+def exponential(z: Complex) -> Complex:
     return _polar(*z)
 
 
-def expm1(z: Complex) -> Complex:
-    whole, half_sine = exp(z), (z.im * 0.5).apply("sine")
+def exponential_minus_one(z: Complex) -> Complex:
+    whole, half_sine = exponential(z), (z.im * 0.5).apply("sine")
     near = z.re.apply("exponential_minus_one") * z.im.apply("cosine") - 2 * half_sine * half_sine
     return Complex(where(abs(z.re) < 1, near, whole.re - 1), whole.im)
 
@@ -115,7 +116,7 @@ def log(z: Complex) -> Complex:
     return Complex(where(near, 0, large.apply("log")) + 0.5 * excess.apply("log_plus_one"), z.im.apply("atan2", z.re))
 
 
-def log1p(z: Complex) -> Complex:
+def log_plus_one(z: Complex) -> Complex:
     far = log(Complex(z.re + 1, z.im))
     near = 0.5 * (z.re * (z.re + 2) + z.im * z.im).apply("log_plus_one")
     return Complex(where((abs(z.re) < 0.5) & (abs(z.im) < 0.5), near, far.re), far.im)
@@ -184,7 +185,7 @@ def tan(z: Complex) -> Complex:
 
 def logistic(z: Complex) -> Complex:
     negative = z.re < 0
-    small = exp(choose(negative, z, Complex(-z.re, -z.im)))
+    small = exponential(choose(negative, z, Complex(-z.re, -z.im)))
     return divide(choose(negative, small, _constant(z, 1)), Complex(1 + small.re, small.im))
 
 
@@ -192,3 +193,13 @@ def atan2(y: Complex, x: Complex) -> Complex:
     squares = [multiply(v, v) for v in (x, y)]
     radius = sqrt(Complex(squares[0].re + squares[1].re, squares[0].im + squares[1].im))
     return _over_i(log(divide(Complex(x.re - y.im, x.im + y.re), radius)))
+
+
+FORMULAS: dict[str, Callable[..., Complex | Array]] = {"abs": magnitude} | {
+    formula.__name__: formula
+    for formula in (
+        atan2, cbrt, cosine, divide, exponential, exponential_minus_one, log, log_plus_one, logistic, maximum, minimum,
+        multiply, power, rsqrt, sign, sine, sqrt, tan, tanh,
+    )
+}  # fmt: skip
+"""For each op of StableHLO."""

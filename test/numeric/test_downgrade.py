@@ -2,14 +2,16 @@
 
 import functools
 
+import numpy as np
 import pytest
 from downgrade_cases import CASES, LAPACK_CASES, case
+from jax import lax
 from old_consumers import OLD_IREE, on_old_iree, on_old_jaxlib
 
 import irkit
 from irkit.passes.downgrade_stablehlo import downgrade
 
-from harness import RunError, assert_close, on_xla
+from harness import RunError, assert_close, lower, on_xla
 
 pytestmark = pytest.mark.filterwarnings("ignore::irkit.IrkitWarning")
 
@@ -22,6 +24,23 @@ def ulps(name):
 def test_the_oldest_text_reads_back_with_the_same_answer(name):
     text, inputs, want = case(name)
     assert_close(on_xla(irkit.load(downgrade(text)), *inputs), want, ulps(name))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_ormqr_without_its_call(dtype):
+    def function(a, tau, c):
+        sides = [(c, True), (c.mT, False)]
+        return [lax.linalg.ormqr(a, tau, x, left=left, transpose=t) for x, left in sides for t in (False, True)]
+
+    real, imag = np.random.default_rng(0).normal(size=(2, 2, 9, 7))
+    a, c = np.split((real + 1j * imag if dtype == np.complex64 else real).astype(dtype), [4], -1)
+    # The first column needs no reflector, so its tau is zero.
+    a[0, :, 0] = np.eye(9)[0]
+    packed, tau = np.linalg.qr(a, mode="raw")
+    inputs = [np.swapaxes(packed, -1, -2).astype(dtype), tau.astype(dtype), c]
+    old = downgrade(text := lower(function, *inputs), "jaxlib-0.4.38")
+    assert "mqr" in text and "mqr_ffi" not in str(irkit.load(old))
+    assert_close(on_xla(irkit.load(old), *inputs), on_xla(text, *inputs))
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in LAPACK_CASES])

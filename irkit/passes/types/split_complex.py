@@ -10,12 +10,10 @@ Upstream's `stablehlo-complex-math-expander` rewrites only a few functions, and 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 
 from irkit import hlo, mlir
 from irkit.analysis.traits import stablehlo_ops
 from irkit.core import Survey, erase_unused, module_pass, refuse
-from irkit.hlo import Array
 from irkit.hlo.retype import rebuilt
 from irkit.mlir import enum, ir, stablehlo
 from irkit.numerics import complex as _complex
@@ -23,28 +21,6 @@ from irkit.numerics.complex import Complex
 from irkit.passes.types._splitting import DOTS, Parts, Splitter
 
 _PARTS = {"complex<f32>": "f32", "complex<f64>": "f64"}
-_FORMULAS: dict[str, Callable[..., Complex | Array]] = {
-    "stablehlo.abs": _complex.magnitude,
-    "stablehlo.atan2": _complex.atan2,
-    "stablehlo.cbrt": _complex.cbrt,
-    "stablehlo.cosine": _complex.cosine,
-    "stablehlo.divide": _complex.divide,
-    "stablehlo.exponential": _complex.exp,
-    "stablehlo.exponential_minus_one": _complex.expm1,
-    "stablehlo.log": _complex.log,
-    "stablehlo.log_plus_one": _complex.log1p,
-    "stablehlo.logistic": _complex.logistic,
-    "stablehlo.maximum": _complex.maximum,
-    "stablehlo.minimum": _complex.minimum,
-    "stablehlo.multiply": _complex.multiply,
-    "stablehlo.power": _complex.power,
-    "stablehlo.rsqrt": _complex.rsqrt,
-    "stablehlo.sign": _complex.sign,
-    "stablehlo.sine": _complex.sine,
-    "stablehlo.sqrt": _complex.sqrt,
-    "stablehlo.tan": _complex.tan,
-    "stablehlo.tanh": _complex.tanh,
-}
 
 
 @module_pass(elements=_PARTS)
@@ -73,8 +49,8 @@ class _Parts(Splitter):
         result = self.part_type(op.result.type)
         if op.name in DOTS:
             return self._contraction(op) if self.is_split(op.result.type) else None
-        if op.name in _FORMULAS:
-            return _FORMULAS[op.name](*map(self._number, operands))
+        if name in _complex.FORMULAS:
+            return _complex.FORMULAS[name](*map(self._number, operands))
         if name in ("real", "imag") and mlir.producer(operands[0], self.joiner):
             return self.parts(operands[0])[name == "imag"]
         if name in ("iota", "dynamic_iota"):

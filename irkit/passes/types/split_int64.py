@@ -19,7 +19,7 @@ from irkit.core import Replacement, Survey, erase_unused, module_pass, refuse, r
 from irkit.hlo import Array
 from irkit.hlo.constants import is_splat
 from irkit.hlo.retype import rebuilt
-from irkit.iree_ops.reinterpret import half, join_halves
+from irkit.iree_ops.halves import half, join_halves
 from irkit.mlir import enum, ir, stablehlo
 from irkit.numerics import words as _words
 from irkit.numerics.words import WORD, Long

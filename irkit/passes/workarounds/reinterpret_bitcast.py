@@ -10,7 +10,7 @@ from __future__ import annotations
 from irkit import hlo
 from irkit.core import Replacement, pattern, refuse
 from irkit.iree_ops import tensors
-from irkit.iree_ops.reinterpret import reinterpret
+from irkit.iree_ops.tensors import reinterpret
 from irkit.mlir import ir
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from irkit import hlo, mlir
 from irkit.analysis import traits
 from irkit.core import Replacement, Survey, erase_unused, module_pass, rewrite_each
-from irkit.iree_ops.reinterpret import half, join_halves
+from irkit.iree_ops.halves import half, join_halves
 from irkit.kernels import complex_parts
 from irkit.mlir import ir
 from irkit.targets import capabilities

@@ -1,4 +1,4 @@
-"""Reads a tensor's memory as another type, with no dispatch, and as pairs."""
+"""Takes the elements of a tensor apart in halves, and joins them."""
 
 from __future__ import annotations
 
@@ -6,23 +6,9 @@ from collections.abc import Sequence
 
 from irkit import hlo
 from irkit.iree_ops import tensors
-from irkit.iree_ops.scalars import Index, Scalar, select
+from irkit.iree_ops.scalars import Scalar, select
+from irkit.iree_ops.tensors import reinterpret
 from irkit.mlir import ir
-
-
-def reinterpret(value: ir.Value, shape: Sequence[Index], element: hlo.Element) -> ir.Value:
-    """The two must fill the same number of bytes."""
-    wanted = hlo.element_type(element)
-    stored = ir.IntegerType.get_signless(wanted.width) if isinstance(wanted, ir.IntegerType) else wanted
-    source = tensors.signless(value)
-    sizes, new_sizes = tensors.dynamic(tensors.dims(source)), tensors.dynamic(shape)
-    op = ir.Operation.create(
-        "flow.tensor.bitcast",
-        [tensors.tensor_type(shape, stored)],
-        [source, *sizes, *new_sizes],
-        tensors.segments(1, len(sizes), len(new_sizes)),
-    )
-    return hlo.bitcast(op.result, wanted)
 
 
 def half(value: ir.Value, which: int, element: ir.Type) -> ir.Value:
