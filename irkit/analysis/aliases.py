@@ -46,9 +46,14 @@ class Use(NamedTuple):
         return None
 
 
+def _is_view(op: ir.Operation) -> bool:
+    is_cast = op.name == "stablehlo.convert" and op.operands[0].type.element_type == op.result.type.element_type
+    return is_cast or op.name in _VIEWS
+
+
 def base(value: ir.Value) -> ir.Value:
     """The value that this one is a view of, or itself."""
-    while (op := mlir.defining_op(value)) is not None and op.operation.name in _VIEWS:
+    while (op := mlir.defining_op(value)) is not None and _is_view(op.operation):
         value = op.operands[0]
     return value
 
@@ -58,7 +63,7 @@ def uses(value: ir.Value) -> Iterator[Use]:
     pending = [base(value)]
     while pending:
         for use in pending.pop().uses:
-            if (op := use.owner.operation).name in _VIEWS:
+            if _is_view(op := use.owner.operation):
                 pending.append(op.result)
             elif op.name not in _SHAPE_QUERIES:
                 yield Use(op, use.operand_number)
