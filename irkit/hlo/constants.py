@@ -32,6 +32,12 @@ def constant(values: ArrayLike, element: Element) -> ir.Value:
     return stablehlo.constant(dense(values, element))
 
 
+def as_constant(op: ir.OpView) -> ir.Value:
+    """StableHLO's constant for that of another dialect."""
+    values = constant_value(op.result)
+    return stablehlo.constant(op.attributes["value"]) if values is None else constant(values, element(op.result))
+
+
 def is_splat(values: np.ndarray) -> bool:
     """Whether the array repeats one number in memory, as `constant_value` gives a splat and `dense` takes one."""
     return bool(values.size) and not any(values.strides)
@@ -63,6 +69,10 @@ def splat(value: ir.Value) -> Any:
     """The one number that fills a constant or the broadcast of one; None if that is not known."""
     while op := producer(value, "stablehlo.broadcast_in_dim") or producer(value, "stablehlo.dynamic_broadcast_in_dim"):
         value = op.operands[0]
+    # Weights of a narrow type are not copied only to find that they differ.
+    op = producer(value, "stablehlo.constant")
+    if op and not element(value).startswith("complex") and not getattr(op.attributes["value"], "is_splat", False):
+        return None
     values = constant_value(value)
     return values.item(0) if values is not None and (values.size == 1 or is_splat(values)) else None
 

@@ -9,6 +9,7 @@ from irkit import hlo, mlir
 from irkit.analysis.traits import COLLECTIVES
 from irkit.core import Replacement, Survey, diagnose, inline_block, refuse, rewrite_each
 from irkit.errors import IrkitError
+from irkit.hlo.constants import as_constant
 from irkit.mlir import ir
 
 _ATTRIBUTES = (
@@ -95,7 +96,7 @@ def _on_one_device(op: ir.OpView) -> Replacement:
     if name in ("sdy.manual_computation", "sdy.named_computation"):
         return inline_block(op.regions[0].blocks[0], operands)
     if name == "sdy.constant":
-        return ir.Operation.create("stablehlo.constant", [op.result.type], attributes={"value": op.value}).results
+        return as_constant(op)
     if not len(op.results):
         return []
     if name in COLLECTIVES and [v.type.shape for v in operands] == [r.type.shape for r in op.results]:

@@ -88,6 +88,16 @@ def test_complex_to_predicate_reads_the_real_part():
     assert_matches_xla(text, np.complex64([0, -2, 3j, 1 - 1j]))
 
 
+def test_complex_constants_of_other_dialects():
+    text = """func.func @main() -> tensor<2xcomplex<f32>> {
+      %a = chlo.constant dense<[(1.0, 2.0), (3.0, 4.0)]> : tensor<2xcomplex<f32>>
+      %b = sdy.constant dense<(0.0, 1.0)> : tensor<2xcomplex<f32>>
+      %r = stablehlo.multiply %a, %b : tensor<2xcomplex<f32>>
+      return %r : tensor<2xcomplex<f32>>
+    }"""
+    assert on_iree(text)[0].tolist() == [-2 + 1j, -4 + 3j]
+
+
 def test_empty_tensors_go_in_through_and_out(x64):
     def function(pairs):
         return [(e, e.T, jnp.zeros_like(e), jnp.concatenate([e, x]), x[:0], lax.select(True, e, e)) for e, x in pairs]

@@ -10,6 +10,7 @@ from __future__ import annotations
 from irkit import hlo, mlir
 from irkit.core import Replacement, Survey, module_pass, refuse, rewrite_each
 from irkit.errors import IrkitError
+from irkit.hlo.constants import as_constant
 from irkit.hlo.regions import scalar_types
 from irkit.hlo.retype import rebuilt
 from irkit.hlo.scalar_map import function, inline
@@ -39,7 +40,7 @@ def expand_chlo(module: ir.Module, survey: Survey) -> bool:
 def _expand(op: ir.OpView) -> Replacement:
     name = op.operation.name
     if name == "chlo.constant":
-        return mlir.stablehlo.constant(op.attributes["value"])
+        return as_constant(op)
     if name == "chlo.tan":
         return hlo.cast(mlir.stablehlo.tan(op.operands[0]), op.result.type)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from irkit import mlir
+from irkit import hlo, mlir
 from irkit.analysis.bindings import fits
 from irkit.core import Survey, module_pass
 from irkit.mlir import ir
@@ -115,8 +115,7 @@ class _Run:
 
         self.outputs = [result for op in working for result in op.results if escapes(result)]
         self._constants = sum(
-            op.name == "stablehlo.constant" and not getattr(op.attributes["value"], "is_splat", False)
-            for op in (*inside, *free)
+            op.name == "stablehlo.constant" and hlo.splat(op.result) is None for op in (*inside, *free)
         )
 
     def count_bindings(self) -> int:

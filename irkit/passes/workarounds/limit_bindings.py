@@ -7,7 +7,7 @@ Instead: fusion barriers cut the expression into parts.
 
 from __future__ import annotations
 
-from irkit import mlir
+from irkit import hlo, mlir
 from irkit.analysis.bindings import fused_fits, kernel_fits
 from irkit.analysis.traits import CONTROL, stablehlo_ops
 from irkit.core import Replacement, Survey, module_pass, refuse, rewrite_each
@@ -58,7 +58,7 @@ def _is_fused(op: ir.Operation) -> bool:
 
 
 def _is_table(op: ir.Operation) -> bool:
-    return op.name == "stablehlo.constant" and not getattr(op.attributes["value"], "is_splat", False)
+    return op.name == "stablehlo.constant" and hlo.splat(op.result) is None
 
 
 def _check(op: ir.OpView) -> None:
