@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from irkit import hlo, mlir
+from irkit.analysis.bindings import fits
 from irkit.kernels.builder import INDEX, Index, Kernel, Lanes, Scalar, View, dims, minimum, product, select
 from irkit.kernels.elementwise import Evaluation, evaluate, total_order
 from irkit.mlir import enum, ir
@@ -14,8 +15,9 @@ from irkit.targets import capabilities
 Key = Callable[[Any], Scalar]
 """From a position, or lanes of them, to an unsigned integer that has the order wanted."""
 
-_SPARE_BINDINGS = 5
-"""For working memory, and for the push constants of symbolic sizes."""
+_SCRATCH_BINDINGS = 3
+_GRID_WORDS = 8
+"""The push constants that a symbolic shape takes, beside each input's own sizes."""
 _DIGIT_BITS = 8
 _RADIX_FROM = 100
 """Below this length, clearing and summing the counts costs more than merging."""
@@ -26,7 +28,13 @@ MAX_INSERTED = 128
 def sort(operands: Sequence[ir.Value], axis: int, comparator: ir.Region) -> list[ir.Value]:
     """If one dispatch cannot bind all the operands, several sort by the same keys, and each moves some of them."""
     keys = {x.arg_number // 2 for x in comparator.blocks[0].arguments if mlir.is_used(x)}
-    room, every = max((capabilities().max_bindings - _SPARE_BINDINGS - len(keys)) // 2, 1), range(len(operands))
+    symbolic, every = sum(n < 0 for n in operands[0].type.shape), range(len(operands))
+
+    def can_move(count: int) -> bool:
+        inputs = len(keys) + count
+        return fits(inputs + count + _SCRATCH_BINDINGS, symbolic and _GRID_WORDS + symbolic * inputs)
+
+    room = next(filter(can_move, range(len(operands), 0, -1)), 1)
     return [x for i in every[::room] for x in _sort(operands, axis, comparator, keys, every[i : i + room])]
 
 
