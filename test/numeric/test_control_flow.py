@@ -163,3 +163,10 @@ def test_one_element_of_a_widened_tensor():
 def test_a_loop_that_starts_from_computed_constants():
     a, b, x = (RNG.uniform(0.1, limit, 9).astype(np.float16) for limit in (3, 3, 0.9))
     assert_matches_xla(lax.betainc, a, b, x, target="vulkan", ulps=4)
+
+
+def test_a_loop_updates_a_value_from_outside():
+    def function(x, n):
+        return lax.fori_loop(0, n, lambda i, y: y + lax.dynamic_update_slice(x, y[:1], (i,)), x)
+
+    assert_matches_xla(function, normal(6), np.int32(3), disable=ON_HOST)

@@ -42,9 +42,9 @@ def own_buffers(module: ir.Module, survey: Survey) -> bool:
 
 def _claim(write: Use) -> list[ir.Value]:
     """Gives the op an operand that it may overwrite, once the values that are returned exist."""
-    readers = aliases.other_readers(write) or []
+    readers = aliases.other_readers(write) if aliases.may_overwrite(write) else None
     # An op with no result, such as a store to a global, may keep its operand, and nothing can wait for it.
-    if aliases.may_overwrite(write) and all(len(reader.results) for reader in readers):
+    if readers is not None and all(len(reader.results) for reader in readers):
         ends = {reader: _kernels_after(reader, write.op) for reader in readers}
         escaping = [result for reader, found in ends.items() if found is None for result in reader.results]
         if sum(_size(result, write.value) for result in escaping) < 1:
