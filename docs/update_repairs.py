@@ -1,11 +1,14 @@
-"""Rewrites the table in repairs.md from the docstrings of the passes, and that in design.md from the stages."""
+"""Rewrites the manual's tables of repairs, stages and calls from the code."""
 
 from __future__ import annotations
 
 import ast
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
+from irkit.lowerings.table import FAMILIES, Family
 from irkit.passes import find_stage
 from irkit.pipeline import STAGES
 
@@ -15,6 +18,32 @@ REPAIRS = sorted(
 )
 _FIELDS = re.compile(r"(.+?)\n\nForm: (.+?)\nIREE: (.+?)\nInstead: (.+?)(?:\n\n.*)?", re.DOTALL)
 _TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end of table -->)", re.DOTALL)
+
+
+# In each, the middle group is what varies between call targets that read as one.
+_VARIANTS = (
+    r"(lapack_|blas_)([sdcz])(.*)",
+    r"()(cpu|cu|hip|oneapi)(.*)",
+    r"(mhlo\.)(.*)()",
+    r"(.*sparse_)(coo|csr)(.*)",
+    r"(.*?)(_ffi_v2|_ffi|)()",
+)
+
+
+def _abbreviated(targets: Iterable[str]) -> list[str]:
+    """In the shell's brace notation."""
+    names = list(targets)
+    for pattern in _VARIANTS:
+        groups = defaultdict(list)
+        for name in names:
+            before, variant, after = found.groups() if (found := re.fullmatch(pattern, name)) else (name, "", "")
+            groups[before, after].append(variant)
+        names = [f"{a}{{{','.join(each)}}}{b}" if len(each) > 1 else a + each[0] + b for (a, b), each in groups.items()]
+    return names
+
+
+def call_row(family: Family) -> str:
+    return f"| {family.summary} | {', '.join(f'`{name}`' for name in _abbreviated(family.targets))} |\n"
 
 
 def row(path: Path) -> str:
@@ -34,6 +63,7 @@ def stage_row(name: str) -> str:
 def current_pages() -> dict[Path, str]:
     tables = {
         "repairs.md": "| Repair | Form | Plain IREE | Instead |\n|---|---|---|---|\n" + "".join(map(row, REPAIRS)),
+        "custom-calls.md": "| Operation | Targets |\n|---|---|\n" + "".join(map(call_row, FAMILIES)),
         "design.md": "| Stage | Job | Contract |\n|---|---|---|\n" + "".join(map(stage_row, STAGES)),
     }
     pages = {Path(__file__).with_name(name): table for name, table in tables.items()}

@@ -8,7 +8,7 @@ a reader and a later writer at the same time. So it is trusted with none of this
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from irkit import mlir
@@ -109,6 +109,14 @@ def ancestor_in(block: ir.Block, op: ir.Operation) -> ir.Operation:
     while op.block != block:
         op = op.parent
     return op
+
+
+def captures(ops: Sequence[ir.Operation]) -> list[Use]:
+    """The uses, in these ops and their regions, of values from elsewhere."""
+    every = [inner for op in ops for inner in mlir.walk(op)]
+    own = {result for op in every for result in op.results}
+    own.update(value for op in every for region in op.regions for block in region for value in block.arguments)
+    return [Use(op, i) for op in every for i, value in enumerate(op.operands) if value not in own]
 
 
 def other_readers(write: Use) -> list[ir.Operation] | None:

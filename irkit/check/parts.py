@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from irkit import mlir
+from irkit.analysis import aliases
 from irkit.mlir import ir
 
 MAIN = "main"
@@ -34,12 +35,7 @@ def is_array(value: ir.Value) -> bool:
 
 def captured(op: ir.Operation) -> list[ir.Value]:
     """The op's operands, and the values from outside that its regions use."""
-    if not len(op.regions):
-        return list(op.operands)
-    nested = mlir.walk(op)
-    blocks = [block for each in nested for region in each.regions for block in region.blocks]
-    own = {*(result for each in nested for result in each.results), *(a for block in blocks for a in block.arguments)}
-    return [value for each in reversed(nested) for value in each.operands if value not in own]
+    return [*op.operands, *(use.value for use in aliases.captures([op]) if use.op != op)]
 
 
 def producers(values: Iterable[ir.Value], given: Iterable[ir.Value] = ()) -> tuple[list[ir.Operation], list[ir.Value]]:

@@ -10,7 +10,7 @@ from irkit.compatibility.driver import closed_gates
 from irkit.compatibility.report import Limit, report
 from irkit.mlir import ir
 
-_MOST_OPS = 3
+_MAX_OPS = 3
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -54,6 +54,6 @@ def report_compatibility(module: ir.Module, form: str) -> str:
 
 def _summary(limits: Sequence[Limit]) -> str:
     first = {(limit.op, limit.feature): limit for limit in reversed(limits)}
-    shown = sorted(first.values(), key=lambda limit: limit.position or ())[:_MOST_OPS]
+    shown = sorted(first.values(), key=lambda limit: limit.position or ())[:_MAX_OPS]
     words = [f"{op}{f' at line {at.line}' if at and at.line else ''} ({feature})" for op, feature, at in shown]
     return ", ".join(words) + (f" and {len(limits) - len(shown)} more" if len(limits) > len(shown) else "")

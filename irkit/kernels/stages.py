@@ -15,7 +15,7 @@ from irkit.targets import capabilities
 
 SMALLEST = 320
 """For a smaller matrix the barriers between the stages cost what the other cores save."""
-_MOST_BLOCKS = 16
+_MAX_BLOCKS = 16
 
 
 def cut(matrices: ir.Value) -> tuple[int, int] | None:
@@ -23,7 +23,7 @@ def cut(matrices: ir.Value) -> tuple[int, int] | None:
     rows, size = matrices.type.shape[-2:]
     if not capabilities().is_cpu or not matrices.type.has_static_shape or not SMALLEST <= size <= rows:
         return None
-    width = max(4, -(-size // (_MOST_BLOCKS * blas.PANEL))) * blas.PANEL
+    width = max(4, -(-size // (_MAX_BLOCKS * blas.PANEL))) * blas.PANEL
     return -(-size // width), width
 
 

@@ -14,7 +14,7 @@ from irkit import hlo
 from irkit.emitters import RnnDescriptor, describe_lstm
 from irkit.hlo import Array, where
 from irkit.lowerings.site import Site
-from irkit.mlir import ir, stablehlo
+from irkit.mlir import ir
 
 # The order of the input, forget, cell and output gates in the weights.
 _GATES = {"cu": "ifgo", "hip": "ifog"}
@@ -186,8 +186,6 @@ def backward(site: Site) -> list[ir.Value]:
         dy = found[0][0] + found[1][0] if directions == 2 else found[0][0]
     _, dh0, dc0, dw = zip(*found, strict=True)
     parts = [part for span in (slice(0, 2), slice(2, 4)) for weights in dw for part in weights[span]]
-    # IREE would compute each part in its place in the whole, and for that move a loop above the values that it uses.
-    parts = list(stablehlo.OptimizationBarrierOp(parts).results)
     flat = hlo.concatenate([hlo.reshape(part, [math.prod(part.type.shape)]) for part in parts], 0)
     # The library adds to the gradient that it is given.
     return site.replacement_with_scratch(

@@ -14,7 +14,7 @@ from irkit.kernels.fusion.arrays import Formula, Tensor
 from irkit.kernels.fusion.frame import Frame, used_by
 from irkit.mlir import ir
 
-_MOST_INLINE_ELEMENTS = 8
+_MAX_INLINE_ELEMENTS = 8
 
 
 def compile_run(ops: Sequence[ir.Operation], inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> list[ir.Value]:
@@ -74,7 +74,7 @@ def _constant(frame: Frame, op: ir.Operation) -> list[Tensor]:
     if 0 in shape or (number := hlo.splat(op.result)) is not None:
         return [Tensor(shape, dtype, const(0 if 0 in shape else number, dtype))]
     values = hlo.constant_value(op.result)
-    if values is None or values.size > _MOST_INLINE_ELEMENTS:
+    if values is None or values.size > _MAX_INLINE_ELEMENTS:
         return [Tensor.of(frame.k.constant(op))]
     # LLVM sees through these stores, so that a shift by one of the numbers has an immediate operand.
     cells = frame.allocate([values.size], dtype)

@@ -43,14 +43,6 @@ def import_view(view: ir.Value, of: ir.Type, *, owned: bool = False) -> ir.Value
     return hlo.bitcast(ir.Operation.create("hal.tensor.import", [plain], [buffer, *sizes], attributes).result, element)
 
 
-def captures(ops: Sequence[ir.Operation]) -> list[aliases.Use]:
-    """The uses, in these ops and their regions, of values from elsewhere."""
-    every = [inner for op in ops for inner in mlir.walk(op)]
-    own = {result for op in every for result in op.results}
-    own.update(value for op in every for region in op.regions for block in region for value in block.arguments)
-    return [aliases.Use(op, i) for op in every for i, value in enumerate(op.operands) if value not in own]
-
-
 def localize(block: ir.Block, views: dict[ir.Value, ir.Value]) -> None:
     """Makes a block of a loop or a branch take no tensor from outside. `views` gets those exported before the op."""
     local = {argument: argument for argument in block.arguments}
@@ -73,13 +65,13 @@ def localize(block: ir.Block, views: dict[ir.Value, ir.Value]) -> None:
         return local.get(value, value)
 
     with ir.InsertionPoint.at_block_begin(block):
-        for use in captures([op.operation for op in block.operations]):
+        for use in aliases.captures([op.operation for op in block.operations]):
             use.op.operands[use.position] = inside(use.value)
 
 
 def outline(ops: Sequence[ir.Operation], name: str) -> None:
     """Replaces consecutive ops by a call that IREE does not inline."""
-    captured = captures(ops)
+    captured = aliases.captures(ops)
     inputs = list(dict.fromkeys(use.value for use in captured))
     anchor, module = ops[0], mlir.enclosing_module(ops[0])
 
