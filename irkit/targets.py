@@ -152,7 +152,9 @@ def _vulkan_flags(architecture: str) -> dict[str, str]:
     if not re.fullmatch(_VULKAN_FAMILIES, architecture):
         hint = did_you_mean(architecture, KINDS["vulkan"].architectures, "vulkan:") or "; see --list-targets"
         raise UsageError(f"unknown Vulkan architecture '{architecture}'{hint}")
-    return {"iree-vulkan-target": architecture, "iree-vulkan-target-features": SPIRV_FEATURES}
+    # IREE's runtime replays a reusable command buffer that has no dispatch on the buffers of its first submission.
+    one_shot = {"iree-hal-indirect-command-buffers": "false"}
+    return {"iree-vulkan-target": architecture, "iree-vulkan-target-features": SPIRV_FEATURES, **one_shot}
 
 
 # IREE's own description of an Apple GPU but for the features, for which there is no flag.

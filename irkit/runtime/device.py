@@ -25,6 +25,8 @@ _DEVICE_USAGE = int(rt.BufferUsage.DEFAULT)
 _STAGING_MEMORY = int(rt.MemoryType.HOST_LOCAL) | int(rt.MemoryType.DEVICE_VISIBLE)
 _STAGING_USAGE = int(rt.BufferUsage.TRANSFER) | int(rt.BufferUsage.MAPPING_SCOPED)
 _SECONDS_AT_EXIT = 1
+# With this cache, Vulkan repeats copies on the buffers of an earlier call, if the artifact reuses command buffers.
+_PARAMETERS = {"vulkan": {"cached_bda_replay_instances": "0"}}
 
 _lock = processes.Lock()
 _devices: dict[str, tuple[Device, ...]] = {}
@@ -68,7 +70,7 @@ class Device:
             if driver not in self._opened:
                 with failing_as(f"cannot open {self!r}"):
                     self._opened[driver] = immortal(
-                        (self._gpu_driver or _driver(driver)).create_device(self._native_id)
+                        (self._gpu_driver or _driver(driver)).create_device(self._native_id, _PARAMETERS.get(driver))
                     )
             return self._opened[driver]
 

@@ -170,3 +170,22 @@ def test_a_loop_updates_a_value_from_outside():
         return lax.fori_loop(0, n, lambda i, y: y + lax.dynamic_update_slice(x, y[:1], (i,)), x)
 
     assert_matches_xla(function, normal(6), np.int32(3), disable=ON_HOST)
+
+
+def rotate(x, n):
+    """On the host, each iteration submits copies and no dispatch."""
+    return lax.fori_loop(0, n, lambda _, y: jnp.concatenate([y[3:], y[:3]]), x)
+
+
+@pytest.mark.vulkan
+def test_repeated_copies_use_their_own_buffers():
+    assert_matches_xla(rotate, normal(64), np.int32(5), target="vulkan", disable=ON_HOST)
+
+
+@pytest.mark.vulkan
+def test_repeated_copies_in_an_artifact_with_reusable_command_buffers():
+    program = jax.jit(rotate).lower(normal(64), np.int32(5)).as_text()
+    artifact = irkit.compile(program, "vulkan", {"iree-hal-indirect-command-buffers": "true"}, disable=ON_HOST)
+    executable = irkit.runtime.load(artifact["vulkan"].vmfb)
+    for x in normal(3, 64):
+        np.testing.assert_array_equal(executable.execute([x, np.int32(5)])[0], np.roll(x, -15))
