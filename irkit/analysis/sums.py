@@ -22,6 +22,8 @@ MAX_TILED_DEPTH = 1 << 14
 """In a dot that is left to irkit's tiles, which make blocks of their own."""
 BLOCKED = "irkit.blocked"
 """Marks a dot whose depth is symbolic, but is that of one block."""
+SINGLE = "irkit.single"
+"""Marks a reduce that the program wrote with one result, before that is split into parts."""
 
 
 def _is_float(value: ir.Value) -> bool:
@@ -49,6 +51,14 @@ def is_plain_sum(op: ir.Operation) -> bool:
     arguments = list(block.arguments)
     steps = (mlir.producer(value, "stablehlo.add") for value in mlir.terminator(block).operands)
     return all(step is not None and set(step.operands) == set(arguments[i::count]) for i, step in enumerate(steps))
+
+
+def is_in_order(op: ir.Operation) -> bool:
+    """Whether XLA's CPU takes a reduce's terms strictly in order, as it does where several results are used.
+
+    A long one is then far from the exact sum, so that no other order would give XLA's answer.
+    """
+    return SINGLE not in op.attributes and sum(map(mlir.is_used, op.results)) > 1
 
 
 def is_inner_product(op: ir.Operation) -> bool:

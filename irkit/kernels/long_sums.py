@@ -44,9 +44,14 @@ def _columns(k: Kernel, size: Index, *views: View) -> Iterator[tuple[Any, int]]:
 
 
 def reduce(
-    operands: Sequence[ir.Value], inits: Sequence[ir.Value], axis: int, region: ir.Region | None
+    operands: Sequence[ir.Value],
+    inits: Sequence[ir.Value],
+    axis: int,
+    region: ir.Region | None,
+    *,
+    in_order: bool = False,
 ) -> list[ir.Value]:
-    """Reduces one axis with the combiner in `region`. With none it sums one operand, in any order."""
+    """Reduces one axis with the combiner in `region`. With none it sums one operand. `in_order` makes it one chain."""
     shape = dims(operands[0])
     n, kept = shape[axis], shape[axis + 1 :]
     columns = product(kept)
@@ -55,12 +60,12 @@ def reduce(
         sources = [k.input(x).reshape(n, columns) for x in operands]
         results = [k.output(kept, hlo.dtype(x)).reshape(columns) for x in operands]
         first = [_initial(k, x) for x in inits]
-        if region is None and isinstance(columns, int) and columns == 1 and _width() > 1:
+        if region is None and not in_order and isinstance(columns, int) and columns == 1 and _width() > 1:
             results[0][0] = (first[0] + _sum_of_line(k, sources[0][:, 0])).astype(results[0].dtype)
         else:
             for j, lanes in _columns(k, columns, *sources):
                 fold = Fold(k, [x.broadcast(lanes) for x in first], combine)
-                for (i,) in fold.points([n]):
+                for (i,) in (k if in_order else fold).points([n]):
                     fold.add([x[i, j].astype(widened(x.dtype)) for x in sources])
                 for result, total in zip(results, fold.totals, strict=True):
                     result[j] = total.astype(result.dtype)

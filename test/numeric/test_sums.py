@@ -9,7 +9,7 @@ from jax import export, lax
 
 import irkit
 
-from harness import RUNNABLE_TARGETS, lower, run_vmfb
+from harness import RUNNABLE_TARGETS, assert_matches_xla, lower, run_vmfb
 
 
 def data(shape, dtype):
@@ -154,15 +154,31 @@ def test_without_the_pass_a_long_sum_loses_digits():
         assert_accurate(lambda x: {"columns": x.sum(0)}, (100_000, 8), disable=["split-long-sum"])
 
 
+def test_a_reduce_with_several_results_has_the_order_of_xla():
+    def function(x, y):
+        paired = lax.reduce((x, y), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,))
+        return paired, lax.reduce((x, y), (0.0, 0.0), lambda a, b: (a[0] + b[0], lax.max(a[1], b[1])), (0,))
+
+    assert_matches_xla(function, *np.random.default_rng(0).random((2, 300_000), np.float32), ulps=0)
+
+
+def test_a_combiner_of_the_users_own():
+    def function(x):
+        return {"sum": lax.reduce(x, np.zeros((), x.dtype), lambda a, b: a + b + 0 * a * b, (0,))}
+
+    for dtype in (np.float32, np.complex64):
+        assert_accurate(function, (100_003, 2), dtype)
+
+
 def test_a_combiner_that_does_not_commute_keeps_its_order():
     """The composition of affine maps. Their slopes are 1 or -1, so it is exact."""
 
     def function(slopes, offsets):
-        return lax.reduce((slopes, offsets), (1.0, 0.0), lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1]), (0,))
+        return lax.reduce((slopes, offsets), (1.0, 0.0), lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1]), (0,))[1]
 
     slopes, offsets = np.random.default_rng(0).choice(np.float32([-1, 1]), (2, 20_011))
     later = np.append(np.cumprod(slopes[:0:-1])[::-1], 1)
-    assert list(map(float, irkit.jit(function)(slopes, offsets))) == [slopes.prod(), (offsets * later).sum()]
+    assert float(irkit.jit(function)(slopes, offsets)) == (offsets * later).sum()
 
 
 def test_cumulative_ops_along_a_symbolic_size():

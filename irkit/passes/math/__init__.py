@@ -45,6 +45,6 @@ STAGE = Stage(
         Rule("no atan2 remains", "expand-atan2", stablehlo_ops("atan2")),
         Rule("no cube root remains", "expand-cbrt", stablehlo_ops("cbrt")),
         Rule("remainders are of integers", "expand-remainder", stablehlo_ops("remainder"), _is_integer),
-        Rule("no sum of floats is one long chain", "split-long-sum", CONTRACTIONS | {"stablehlo.reduce"}, is_short),
+        Rule("no long sum of floats is left to IREE", "split-long-sum", CONTRACTIONS | {"stablehlo.reduce"}, is_short),
     ),
 )

@@ -3,6 +3,7 @@
 Form: a `reduce` that adds more than 128 floats, a dot or a convolution of more than 512, or of a symbolic number.
 IREE: adds them in one chain, which loses digits, and stops growing once the total dwarfs a term.
 Instead: sums of blocks, and then the sum of those, as in XLA. Where ops cannot say that, a kernel does it.
+A reduce with several results is one chain in XLA too, and a kernel keeps its order.
 """
 
 from __future__ import annotations
@@ -38,12 +39,18 @@ def split_long_sum(op: ir.OpView) -> Replacement:
 
 def _reduce(op: ir.OpView) -> list[ir.Value]:
     axes = sorted(mlir.integers(op, "dimensions"))
-    if sums.is_plain_sum(op.operation):
+    is_plain, in_order = sums.is_plain_sum(op.operation), sums.is_in_order(op.operation)
+    if is_plain and not in_order:
         return [_sum(x, axes, initial) for x, initial in zip(op.inputs, op.init_values, strict=True)]
     from irkit.kernels import long_sums
 
     require_plain_tensors(op)
-    return long_sums.reduce([_merged(x, axes)[0] for x in op.inputs], list(op.init_values), axes[0], op.body)
+    operands, inits = [_merged(x, axes)[0] for x in op.inputs], list(op.init_values)
+    if is_plain:
+        # Apart, any number of them can be bound.
+        pairs = zip(operands, inits, strict=True)
+        return [long_sums.reduce([x], [initial], axes[0], None, in_order=True)[0] for x, initial in pairs]
+    return long_sums.reduce(operands, inits, axes[0], op.body, in_order=in_order)
 
 
 def _sum(operand: ir.Value, axes: list[int], initial: ir.Value | None = None) -> ir.Value:

@@ -12,6 +12,7 @@ from __future__ import annotations
 import itertools
 
 from irkit import hlo, mlir
+from irkit.analysis import sums
 from irkit.analysis.traits import stablehlo_ops
 from irkit.core import Survey, erase_unused, module_pass, refuse
 from irkit.hlo.retype import rebuilt
@@ -26,6 +27,9 @@ _PARTS = {"complex<f32>": "f32", "complex<f64>": "f64"}
 @module_pass(elements=_PARTS)
 def split_complex(module: ir.Module, survey: Survey) -> None:
     """Carries each complex tensor as its real and imaginary parts."""
+    for op in mlir.walk(module, "stablehlo.reduce"):
+        if len(op.results) == 1 and hlo.element(op.result) in _Parts.part_elements:
+            op.attributes[sums.SINGLE] = ir.UnitAttr.get(module.context)
     try:
         _Parts(module).run()
     finally:
