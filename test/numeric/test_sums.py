@@ -131,8 +131,12 @@ def plain_sums(x):
     return {"columns": x.sum(0), "all": (x * x).sum(), "gram": x.T @ x, "cumsum": x.cumsum(0)}
 
 
-def test_complex():
-    assert_accurate(plain_sums, (100_003, 4), np.complex64)
+@pytest.mark.parametrize("symbolic", [None, pytest.param("n, 4", marks=pytest.mark.slow)])
+def test_complex(symbolic):
+    def function(x):
+        return plain_sums(x) | {"batched": jnp.einsum("nbi,nbj->bij", *[x[:1000].reshape(-1, 2, 2)] * 2)}
+
+    assert_accurate(function if symbolic is None else plain_sums, (100_003, 4), np.complex64, symbolic=symbolic)
 
 
 def test_f64(x64):

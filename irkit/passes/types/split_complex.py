@@ -81,6 +81,12 @@ class _Parts(Splitter):
     def _contraction(self, op: ir.Operation) -> list[ir.Value]:
         lhs, rhs, *rest = op.operands
         result = self.part_type(op.result.type)
+        is_deep = op.name == "stablehlo.dot_general" and sums.terms(op) > sums.MAX_DEPTH
+        if is_deep and self.is_split(lhs.type) and self.is_split(rhs.type):
+            # Two long sums that are subtracted afterwards would cancel, so each term has both its parts.
+            a, b, c, d = (hlo.convert(part, result.element_type) for x in (lhs, rhs) for part in self.parts(x))
+            right = hlo.stack([c, d])
+            return [_paired_dot(op, hlo.stack(left), right, result) for left in ([a, stablehlo.negate(b)], [b, a])]
         # By their power of i.
         terms: list[list[ir.Value]] = [[], [], []]
         for (i, x), (j, y) in itertools.product(enumerate(self.parts(lhs)), enumerate(self.parts(rhs))):
@@ -90,3 +96,14 @@ class _Parts(Splitter):
         if len(terms[1]) == 2:
             return [re, stablehlo.add(*terms[1])]
         return [re, *(terms[1] or [hlo.full_like(re, 0)])]
+
+
+def _paired_dot(op: ir.Operation, lhs: ir.Value, rhs: ir.Value, result: ir.Type) -> ir.Value:
+    """The dot `op` on operands with one more leading axis, which is summed over too."""
+    old = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
+    batch = ([axis + 1 for axis in axes] for axes in (old.lhs_batching_dimensions, old.rhs_batching_dimensions))
+    summed = (
+        [*(axis + 1 for axis in axes), 0] for axes in (old.lhs_contracting_dimensions, old.rhs_contracting_dimensions)
+    )
+    numbers = {"dot_dimension_numbers": stablehlo.DotDimensionNumbers.get(*batch, *summed)}
+    return ir.Operation.create(op.name, [result], [lhs, rhs], mlir.attributes_of(op) | numbers).result
