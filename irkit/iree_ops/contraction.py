@@ -26,7 +26,10 @@ def contract(lhs: Factor, rhs: Factor, shape: Sequence[Index], summed: Sequence[
     add, multiply = (arith.addf, arith.mulf) if is_float else (arith.addi, arith.muli)
     loops = tensors.loop_axes(len(shape) + len(summed))
     at, steps = loops[: len(shape)], loops[len(shape) :]
-    inputs = [(tensors.signless(hlo.convert(x.value, wide)), x.position(at, steps)) for x in (lhs, rhs)]
+    # IREE fails to pack a factor of symbolic depth in the dispatch that computes and reshapes it.
+    inputs = [
+        (tensors.unfused(tensors.signless(hlo.convert(x.value, wide))), x.position(at, steps)) for x in (lhs, rhs)
+    ]
     zeros = tensors.zeros(shape, inputs[0][0].type.element_type)
     (total,) = tensors.structured(inputs, [zeros], lambda x, so_far: [add(so_far[0], multiply(*x))], len(summed))
     # Fused with its users, the result would need a tile of symbolic size on the stack.

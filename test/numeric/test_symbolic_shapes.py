@@ -134,6 +134,10 @@ def test_predicates_of_sizes_reach_the_device():
     assert_serves_all_sizes(function, "i32[b,n]")
 
 
+def test_a_tiled_dot_of_factors_that_are_computed_and_reshaped():
+    assert_serves_all_sizes(lambda x, y: (x @ y, abs(x).reshape(-1, 2, x.shape[1]) @ y), "f16[2*b,n] f16[n,16]")
+
+
 def test_attention_on_vmvx():
     assert_serves_all_sizes(*REPAIRS["dynamic-reduce"], "vmvx", SIZES[1:2])
 
