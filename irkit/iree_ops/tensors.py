@@ -184,11 +184,15 @@ def _slice_op(name: str, result: ir.Type, tensors: Sequence[ir.Value], **lists: 
 
 
 def extract_slice(value: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index]) -> ir.Value:
+    if 0 in value.type.shape or any(map(is_zero, sizes)):  # MLIR finds every offset on an empty axis out of bounds.
+        return empty(sizes, value.type.element_type)
     result = tensor_type(sizes, value.type.element_type)
     return _slice_op("tensor.extract_slice", result, [value], offsets=offsets, sizes=sizes, strides=[1] * len(sizes))
 
 
 def insert_slice(part: ir.Value, whole: ir.Value, offsets: Sequence[Index], strides: Sequence[Index] = ()) -> ir.Value:
+    if 0 in (*part.type.shape, *whole.type.shape):
+        return whole
     strides = strides or [1] * len(offsets)
     return _slice_op(
         "tensor.insert_slice", whole.type, [part, whole], offsets=offsets, sizes=dims(part), strides=strides

@@ -138,6 +138,14 @@ def test_a_tiled_dot_of_factors_that_are_computed_and_reshaped():
     assert_serves_all_sizes(lambda x, y: (x @ y, abs(x).reshape(-1, 2, x.shape[1]) @ y), "f16[2*b,n] f16[n,16]")
 
 
+def test_an_empty_axis_beside_a_symbolic_one():
+    def function(z, u, x):
+        scans = lax.scan(lambda c, r: (c + r, r), z[0], z), lax.scan(lambda c, r: (c + r, c), x[0], u)
+        return z * z, z.sum(1), scans, jnp.pad(u, 1)
+
+    assert_serves_all_sizes(function, f"complex<f32>[b,0] ui8[0,n] {X}")
+
+
 def test_attention_on_vmvx():
     assert_serves_all_sizes(*REPAIRS["dynamic-reduce"], "vmvx", SIZES[1:2])
 

@@ -16,7 +16,7 @@ from irkit import dtypes, hlo, mlir
 from irkit.dtypes import DType
 from irkit.iree_ops.functions import ceil_div, maximum, minimum, product
 from irkit.iree_ops.scalars import INDEX, DTypeLike, Index, Scalar, as_dtype, capturing, emit, lift, part_type
-from irkit.iree_ops.tensors import Extent, dims, dynamic, extent, tensor_type
+from irkit.iree_ops.tensors import Extent, dims, dynamic, extent, reshape, tensor_type
 from irkit.kernels.builder.buffers import Buffer, View
 from irkit.kernels.builder.control import Control
 from irkit.mlir import ir, stablehlo
@@ -285,6 +285,6 @@ def _executable(name: str, function: ir.Operation) -> None:
 
 
 def _empty(shape: Sequence[Index], dtype: DType) -> ir.Value:
-    as_tensor = hlo.tensor_type([], "i32")
-    sizes = [n if isinstance(n, int) else emit("tensor.from_elements", as_tensor, n.astype("i32").value) for n in shape]
-    return hlo.full(sizes, 0, dtype.mlir)
+    fixed = [n for n in shape if isinstance(n, int)]
+    nothing = hlo.full(fixed, 0, dtype.mlir)
+    return nothing if len(fixed) == len(shape) else reshape(nothing, shape)
