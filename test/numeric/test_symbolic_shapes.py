@@ -141,7 +141,7 @@ def test_a_tiled_dot_of_factors_that_are_computed_and_reshaped():
 def test_an_empty_axis_beside_a_symbolic_one():
     def function(z, u, x):
         scans = lax.scan(lambda c, r: (c + r, r), z[0], z), lax.scan(lambda c, r: (c + r, c), x[0], u)
-        return z * z, z.sum(1), scans, jnp.pad(u, 1)
+        return z * z, z.sum(1), scans, jnp.pad(u, 1), u.max(0, initial=3)
 
     assert_serves_all_sizes(function, f"complex<f32>[b,0] ui8[0,n] {X}")
 
