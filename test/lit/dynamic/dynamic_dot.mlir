@@ -1,7 +1,9 @@
 // RUN: irkit-opt --dynamic-dot %s | FileCheck %s
 
 // CHECK-LABEL: func @symbolic(
-// CHECK: "linalg.generic"(%arg0, %arg1, 
+// CHECK: %[[X:.*]] = "iree_tensor_ext.compute_barrier.start"(%arg0
+// CHECK: %[[Y:.*]] = "iree_tensor_ext.compute_barrier.start"(%arg1
+// CHECK: "linalg.generic"(%[[X]], %[[Y]],
 // CHECK: arith.mulf
 // CHECK: arith.addf
 // CHECK-NOT: stablehlo.dot_general
