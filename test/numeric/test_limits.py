@@ -34,7 +34,7 @@ def attention(x, w):
 
 
 def mlp(x, w):
-    return jax.nn.softmax(x + jax.nn.gelu(normalized(x) @ w) @ w.T)
+    return jax.nn.log_softmax(x + jax.nn.gelu(normalized(x) @ w) @ w.T)
 
 
 def convolution(x, w):
