@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from irkit import processes
 from irkit.errors import IrkitError
 from irkit.iree_runtime import FAILURES, cause, failing_as, immortal, instance, rt
-from irkit.runtime import threads
+from irkit.runtime import cuda, threads
 from irkit.runtime.device import INLINE, THREADED, Device
 
-_FOR_ANY_THREAD = (INLINE, THREADED, "vulkan")
-"""The drivers that take a call from a helper thread. CUDA's context is current only on the thread that opened it."""
+_FOR_ANY_THREAD = (INLINE, THREADED, "vulkan", "cuda")
+"""The drivers that take a call from a helper thread. The others have not been tried."""
 Raised = list[BaseException]
 """The exception of a host callback, of which IREE keeps only the text. While it holds one, every callback fails."""
 
@@ -43,6 +43,8 @@ class Context:
             invoke = rt.VmContext(instance(), [hal, *self._modules(raised)]).invoke
         if self._driver == THREADED:
             invoke = threads.without_preempting(invoke)
+        elif self.device._enter:
+            invoke = cuda.in_context(self.device._enter, invoke)
         self.state = state = _State(invoke, threading.RLock(), raised)
         return state
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from irkit import processes
 from irkit.errors import IrkitError
 from irkit.iree_runtime import FAILURES, failing_as, immortal, instance, rt
+from irkit.runtime import cuda
 from irkit.runtime.elements import ArrayType
 from irkit.runtime.event import Event
 
@@ -46,6 +48,8 @@ class Device:
 
     def _reset(self) -> None:
         self._opened: dict[str, Any] = {}
+        self._enter: Callable[[], object] | None = None
+        """What a thread must call before it uses the device."""
         self._allocator: Any = None
         self._transferrer: Any = None
         self._in_flight: list[tuple[Event, object]] = []
@@ -72,17 +76,20 @@ class Device:
                     self._opened[driver] = immortal(
                         (self._gpu_driver or _driver(driver)).create_device(self._native_id, _PARAMETERS.get(driver))
                     )
+                self._enter = cuda.context_setter() if driver == "cuda" else None
+            if self._enter:
+                self._enter()
             return self._opened[driver]
 
     def _for_transfers(self) -> Any:
-        if self._transferrer is None:
+        if self._transferrer is None or self._enter:
             native = self._open(INLINE if self.is_host else self.driver)
-            self._allocator, self._transferrer = immortal(native.allocator), native
+            self._allocator, self._transferrer = self._allocator or immortal(native.allocator), native
         return self._transferrer
 
     def _upload(self, raw: np.ndarray, type_: ArrayType) -> Any:
         """A reference to a new buffer view that holds a copy of the bytes."""
-        native = self._transferrer or self._for_transfers()
+        native = self._for_transfers()
         try:
             # Vulkan has no empty buffers, and copies whole words.
             if not self.is_host and (raw.size % 4 or not raw.size):
