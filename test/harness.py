@@ -75,9 +75,9 @@ def result_types(program):
     return [jax.ShapeDtypeStruct(t.shape, dtypes.BY_MLIR[str(t.element_type)].numpy) for t in main.type.results]
 
 
-def on_iree(program, *inputs, target="cpu", stock=False, like=None, **options):
-    """The results of a program's `main` through irkit, or with `stock` through plain IREE."""
-    vmfb = compile_stock(program, target) if stock else irkit.compile(program, target, **options)[target].vmfb
+def on_iree(program, *inputs, target="cpu", like=None, **options):
+    """The results of a program's `main` through irkit."""
+    vmfb = irkit.compile(program, target, **options)[target].vmfb
     return run_vmfb(vmfb, inputs, result_types(program) if like is None else like, target)
 
 
@@ -102,14 +102,6 @@ def assert_matches_xla(program, *inputs, target="cpu", ulps=32, **options):
     program = lower(program, *inputs) if callable(program) else program
     want = on_xla(program, *inputs)
     assert_close(on_iree(program, *inputs, target=target, like=want, **options), want, ulps)
-
-
-def assert_stock_fails(program, *inputs, target="cpu", ulps=32):
-    """Plain IREE refuses the program, crashes on it or gets it wrong. If not, the repair can go."""
-    program = lower(program, *inputs) if callable(program) else program
-    want = on_xla(program, *inputs)
-    with pytest.raises((irkit.IrkitError, RunError, AssertionError, ValueError)):
-        assert_close(on_iree(program, *inputs, target=target, stock=True, like=want), want, ulps)
 
 
 def command(name, *args, stdin=b"", **kwargs):

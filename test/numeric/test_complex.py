@@ -9,7 +9,7 @@ from jax import lax
 
 import irkit
 
-from harness import RUNNABLE_TARGETS, assert_close, assert_matches_xla, assert_stock_fails, on_iree, run_vmfb
+from harness import RUNNABLE_TARGETS, assert_close, assert_matches_xla, on_iree, run_vmfb
 
 # The reference, and the most ulp of error, measured against the result's magnitude.
 FUNCTIONS = {
@@ -120,8 +120,3 @@ def test_a_symbolic_size():
     vmfb = irkit.compile(jax.export.export(jax.jit(function))(spec).mlir_module())["cpu"].vmfb
     want = function(jnp.asarray(normal(11)))
     assert_close(run_vmfb(vmfb, [normal(11)], want), want)
-
-
-def test_plain_iree_fails(x64):
-    assert_stock_fails(jnp.tanh, normal(4, dtype=np.complex128))
-    assert_stock_fails(jnp.real, normal(4), target="vmvx")

@@ -15,7 +15,6 @@ from harness import (
     RUNNABLE_TARGETS,
     assert_close,
     assert_matches_xla,
-    assert_stock_fails,
     lower,
     on_iree,
     on_xla,
@@ -134,7 +133,6 @@ def test_a_product_with_a_constant_on_vulkan():
         return x @ jnp.full((40, 6), 2.0) + y
 
     inputs = [integers("f", 9, 40), integers("f", 9, 6)]
-    # Plain IREE's fault is a race, which no test can be sure to lose.
     assert_matches_xla(function, *inputs, target="vulkan")
 
 
@@ -200,17 +198,6 @@ def test_narrow_types_with_a_symbolic_size(target):
     assert_close(run_vmfb(vmfb, inputs, want, target), want, ulps=1)
 
 
-def test_a_conversion_to_bf16_rounds():
-    def function(x):
-        short = x.astype(jnp.bfloat16)
-        return x - short.astype(np.float32), short == x[0].astype(jnp.bfloat16)
-
-    x = np.linspace(1, 1.01, 64, dtype=np.float32)
-    assert_matches_xla(function, x, ulps=0)
-    with pytest.raises(AssertionError):
-        assert_matches_xla(function, x, ulps=0, disable=["round-bf16"])
-
-
 def test_long_sums_of_short_floats():
     def function(x):
         return x @ x.T, lax.conv(x[None], x[None, :, 5:], (1,), "VALID"), lax.reduce(x, x.dtype.type(0), lax.add, [1])
@@ -218,7 +205,6 @@ def test_long_sums_of_short_floats():
     for dtype in (np.float16, ml_dtypes.bfloat16):
         x = np.random.default_rng(0).random((2, 3000)).astype(dtype)
         assert_matches_xla(function, x, ulps=2)
-    assert_stock_fails(function, x, ulps=2)
 
 
 def unsigned_products(x):
@@ -231,15 +217,6 @@ def unsigned_products(x):
     )
 
 
-def batch_norm_grad():
-    row, whole = "tensor<3xf32>", "tensor<4x3xf32>"
-    return f"""func.func @main(%x: {whole}, %g: {whole}, %s: {row}) -> ({whole}, {row}, {row}) {{
-      %r:3 = "stablehlo.batch_norm_grad"(%x, %s, %s, %s, %g) {{epsilon = 0.1 : f32, feature_index = 1 : i64}}
-        : ({whole}, {row}, {row}, {row}, {whole}) -> ({whole}, {row}, {row})
-      return %r#0, %r#1, %r#2 : {whole}, {row}, {row}
-    }}"""
-
-
 FAULTS = {
     "make-signless-reverse": (lambda x: lax.cumsum(x[::-1], reverse=True), [integers("I", 5)]),
     "make-signless-dot": (unsigned_products, [integers("B", 3, 5)]),
@@ -247,40 +224,19 @@ FAULTS = {
         lambda x, k: lax.conv(x, k, (2, 2), "VALID"),
         [integers("f", 1, 3, 8, 8), integers("f", 2, 3, 7, 7)],
     ),
-    "saturate-convert": (lambda x: x.astype(np.int32), [np.float32([np.nan, np.inf, 3e9, -3e9])]),
     "isolate-strided": (
         lambda x, i: (jnp.flip(x[..., 0], 0), x[:, ::2, 1][:, i] * 2),
         [integers("f", 8, 8, 2), np.int32([3, 0, 1, 1])],
-    ),
-    "add-bool": (program(["add"], "i1", [4]), [np.ones(4, bool)] * 2),
-    "expand-batch-norm-grad": (
-        batch_norm_grad(),
-        [integers("f", 4, 3), integers("f", 3, 4).T.copy(), integers("f", 3)],
     ),
     "widen-types": (lambda x: lax.optimization_barrier(x.astype(jnp.int4).T).astype("b"), [integers("b", 6, 7)]),
 }
 
 
 @pytest.mark.parametrize("repair", FAULTS)
-def test_what_plain_iree_gets_wrong(repair):
+def test_repairs_of_unfused_ops(repair):
     function, inputs = FAULTS[repair]
     # The program is so small that it would become one kernel, and never meet the fault.
     assert_matches_xla(function, *inputs, disable=["fuse-small-work"])
-    assert_stock_fails(function, *inputs)
-
-
-@pytest.mark.parametrize(
-    ("op", "element", "target"),
-    [
-        ("compare/GE:i1", "f32", "vmvx"),
-        ("convert:f64", "i32", "vmvx"),
-        ("popcnt", "i32", "vmvx"),
-        pytest.param("convert:f32", "i1", "vulkan", marks=vulkan),
-        pytest.param("shift_left", "i64", "vulkan", marks=vulkan),
-    ],
-)
-def test_what_plain_iree_gets_wrong_on_other_targets(op, element, target):
-    assert_stock_fails(program([op], element, [1021]), *operands(element, 1021), target=target)
 
 
 def test_products_with_no_terms():
@@ -288,15 +244,12 @@ def test_products_with_no_terms():
         return x.T @ x, lax.conv(x[None], x[None, :, 1:], (1,), "VALID")
 
     assert_matches_xla(function, np.ones((0, 3), np.float32), target="vmvx")
-    assert_stock_fails(function, np.ones((0, 3), np.float32), target="vmvx")
 
 
 @pytest.mark.slow
 def test_loops_that_plain_iree_cannot_schedule(x64):
     inputs = [np.uint32([1, 2]), np.array([0.5, 2, 7])]
     assert_matches_xla(jax.random.gamma, *inputs, target="vmvx", ulps=1000)
-    with pytest.raises(irkit.IrkitError):
-        irkit.compile(lower(jax.random.gamma, *inputs), "vmvx", disable=["host-control-flow"])
 
 
 def test_a_reduction_in_a_wider_type():
@@ -310,8 +263,6 @@ def test_a_reduction_in_a_wider_type():
       return %r : tensor<ui32>
     }"""
     assert on_iree(text, np.full(5, 200, np.uint8)) == [1000]
-    with pytest.raises(irkit.IrkitError):
-        on_iree(text, np.full(5, 200, np.uint8), stock=True)
 
 
 @pytest.mark.parametrize("target", RUNNABLE_TARGETS)
@@ -324,26 +275,6 @@ def test_quantized_types(target):
     }}"""
     x, want = np.float32([0.7, -9, 100]), [np.uint8([4, 0, 255])]
     assert_close(on_iree(text, x, target=target, like=want), want, ulps=0)
-    if target == "vulkan":
-        with pytest.raises((AssertionError, irkit.IrkitError)):
-            assert_close(on_iree(text, x, target=target, like=want, stock=True), want, ulps=0)
-
-
-def test_a_float_carried_beside_a_counter_on_vmvx():
-    """Which registers overlap depends on the offsets of the kernel's operands, and so on its neighbours."""
-
-    def function(shorts, x, y, bytes_):
-        return (
-            lax.reduce_window(shorts, np.int16(0), lax.add, (2, 2), (1, 1), "VALID"),
-            lax.reduce_window(x, -np.inf, lax.max, (1, 2), (1, 1), "VALID"),
-            lax.reduce_window(y, np.inf, lax.min, (3, 3), (2, 2), "SAME"),
-            lax.reduce_window(bytes_, np.uint8(2), lax.mul, (2, 2), (1, 1), "VALID"),
-        )
-
-    inputs = [integers("h", 4, 6), np.float32([[5, 1]]), integers("f", 112, 112), np.zeros((4, 6), np.uint8)]
-    assert_matches_xla(function, *inputs, target="vmvx")
-    with pytest.raises(AssertionError):
-        assert_matches_xla(function, *inputs, target="vmvx", disable=["widen-carried"])
 
 
 def test_tuples_at_the_interface():

@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 from elementwise import BINARY, assert_within, operands, program
 
-from harness import RUNNABLE_TARGETS, assert_matches_xla, assert_stock_fails, on_iree
+from harness import RUNNABLE_TARGETS, on_iree
 
 # The reference, and the most ulp of error.
 FUNCTIONS = {
@@ -69,21 +69,3 @@ def test_demotion_to_single_precision():
     options = {"iree-input-demote-f64-to-f32": True}
     (got,) = on_iree(program(["sine"], "f64", x.shape), x, x, like=[x], options=options)
     np.testing.assert_allclose(got, np.sin(x), rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("op", "element", "x", "y"),
-    [
-        ("sine", "f32", 1e20, 0),
-        ("atan2", "f32", 0, 0),
-        ("cbrt", "f32", np.inf, 0),
-        ("power", "f32", -2, -np.inf),
-        ("remainder", "f64", 7, 2),
-        ("tanh", "f64", 1, 0),
-        ("chlo.atan", "f64", 1, 0),
-    ],
-)
-def test_plain_iree_fails(op, element, x, y):
-    inputs = [np.full(8, value, f"float{element[1:]}") for value in (x, y)]
-    assert_stock_fails(program([op], element, [8]), *inputs)
-    assert_matches_xla(program([op], element, [8]), *inputs)

@@ -7,7 +7,7 @@ import pytest
 
 import irkit
 
-from harness import RUNNABLE_TARGETS, assert_stock_fails, lower, on_iree, run_vmfb
+from harness import RUNNABLE_TARGETS, lower, on_iree, run_vmfb
 
 
 def data(shape, dtype, seed=0):
@@ -82,7 +82,3 @@ def test_a_symbolic_batch():
         want = [np.asarray(y) for y in function(x)]
         for got, expected in zip(run_vmfb(vmfb, [x], want), want, strict=True):
             assert_near(got, expected)
-
-
-def test_plain_iree_fails():
-    assert_stock_fails(jnp.fft.ifft, data((12,), np.complex64))

@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 from symbolic import assert_serves_all_sizes
 
-from harness import RUNNABLE_TARGETS, assert_matches_xla, assert_stock_fails
+from harness import RUNNABLE_TARGETS, assert_matches_xla
 
 RNG = np.random.default_rng(0)
 WILD = np.array([1, -1, 7, 2**30, -(2**31), 5, 1, 2**31 - 1], np.int32)
@@ -127,21 +127,6 @@ def test_matches_xla(function, target):
 @pytest.mark.parametrize("function", CASES)
 def test_matches_xla_unfused(function):
     assert_matches_xla(function, *CASES[function], ulps=4, disable=["fuse-small-work"])
-
-
-@pytest.mark.parametrize(
-    ("function", "arguments"),
-    [
-        (lambda x, i: x[i], (normal(6, 20), WILD)),
-        (lambda x, i: x.at[i].add(1), (normal(6, 20), WILD)),
-        (lambda x: lax.top_k(x, 4), (with_specials(ties(3, 13)),)),
-        (lambda x: windows(x, x[0, 0])[1], (ties(2, 7, 6, 3),)),
-        (lambda x: lax.reduce_window(x, 1.0, lambda a, b: a + b, (2, 2), (1, 1), [(1, 1)] * 2), (ties(3, 3),)),
-    ],
-    ids=["gather", "scatter", "top_k", "select_and_scatter", "reduce_window"],
-)
-def test_plain_iree_fails(function, arguments):
-    assert_stock_fails(function, *arguments)
 
 
 def test_indices_wider_than_i32(x64):

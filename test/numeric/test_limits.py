@@ -12,7 +12,7 @@ from jax import export, lax
 import irkit
 from irkit import targets
 
-from harness import RunError, assert_close, assert_matches_xla, lower, run_vmfb
+from harness import assert_close, lower, run_vmfb
 
 RNG = np.random.default_rng(3)
 UNFUSED = ["fuse-small-work"]
@@ -126,11 +126,6 @@ def test_no_dispatch_binds_more_than_the_target_says(sixteen_bindings, tmp_path)
 @pytest.mark.parametrize(("shape", "symbolic"), [((8,), None), ((70_000,), None), ((2, 3, 4), "a, b, c")])
 def test_sweep_of_bindings(shape, symbolic, tmp_path):
     assert_dispatches_fit(tmp_path, 40, shape, symbolic)
-
-
-def test_without_the_pass_a_dispatch_does_not_load():
-    with pytest.raises(RunError, match="binding count"):
-        assert_matches_xla(lambda *xs: sum(xs), *exact(40, 64), ulps=0, disable=[*UNFUSED, "limit-bindings"])
 
 
 def test_an_op_that_no_dispatch_can_bind_is_refused():

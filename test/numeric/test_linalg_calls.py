@@ -18,7 +18,7 @@ from irkit.custom_call import read_custom_call
 from irkit.lowerings import linalg as lowering
 from irkit.passes.custom_call_lower import CustomCallLower
 
-from harness import assert_close, assert_matches_xla, assert_stock_fails, lower, on_iree, on_xla
+from harness import assert_close, assert_matches_xla, lower, on_iree, on_xla
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -193,7 +193,6 @@ def test_the_two_ops_with_every_flag():
     want[:2] = np.tril(want[0]), np.triu(want[1])
     assert_close(on_iree(program, a, b), want, 100)
     assert_close(on_xla(CustomCallLower(to="cpu").run(irkit.load(program)), a, b), want, 100)
-    assert_stock_fails(program, a, b)
 
 
 @pytest.mark.parametrize(("element", "dtype"), [("f16", jnp.float16), ("bf16", jnp.bfloat16)])

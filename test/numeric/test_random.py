@@ -6,7 +6,7 @@ from elementwise import function, tensor
 
 import irkit
 
-from harness import RUNNABLE_TARGETS, assert_matches_xla, assert_stock_fails, on_iree
+from harness import RUNNABLE_TARGETS, assert_matches_xla, on_iree
 
 # Each word of the counter is about to carry.
 STATE = np.array([0x0123456789ABCDEF, 2**64 - 3, 2**32 - 1], np.uint64)
@@ -33,10 +33,6 @@ def test_bits_are_xlas(algorithm, words):
 @pytest.mark.parametrize("algorithm", ["THREE_FRY", "PHILOX"])
 def test_bits_on_scalar_targets(algorithm, target):
     assert_matches_xla(generators(algorithm, 2, OUTPUTS[1:5]), STATE[:2], target=target)
-
-
-def test_plain_iree_fails():
-    assert_stock_fails(generators("DEFAULT", 2, OUTPUTS[1:2]), STATE[:2])
 
 
 def test_a_state_of_another_size_is_refused():

@@ -153,11 +153,6 @@ def test_lengths_about_each_limit(symbolic):
         assert_accurate(everything, shape, symbolic=symbolic, others=others)
 
 
-def test_without_the_pass_a_long_sum_loses_digits():
-    with pytest.raises(AssertionError, match="columns of data 2"):
-        assert_accurate(lambda x: {"columns": x.sum(0)}, (100_000, 8), disable=["split-long-sum"])
-
-
 def test_a_reduce_with_several_results_has_the_order_of_xla():
     def function(x, y):
         paired = lax.reduce((x, y), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,))

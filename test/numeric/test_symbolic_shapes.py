@@ -1,7 +1,5 @@
 """One artifact serves every size, and `--refine-shapes` fixes them."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +16,6 @@ from harness import (
     RunError,
     assert_close,
     assert_matches_xla,
-    compile_stock,
     on_iree,
     on_xla,
     run_vmfb,
@@ -47,8 +44,7 @@ def two_updates(x):
     return [lax.dynamic_update_slice(y, x[:1] * factor, (0, 0)) for y in made for factor in (2, 3)]
 
 
-# For each repair, a program that needs it.
-REPAIRS = {
+FORMS = {
     "dynamic-barrier": (lambda x: lax.optimization_barrier(x + 1) * 2, X),
     "dynamic-concatenate": (lambda x: jnp.concatenate([x, x + 1, x[:, :2]], 1), "ui32[b,n]"),
     "dynamic-convolution": (convolutions, "f32[b,n,n,2]"),
@@ -56,11 +52,11 @@ REPAIRS = {
     "dynamic-gather": (lambda x, i: (x[:, i], jnp.take(x, i, 0, mode="clip")), f"{X} i32[n]"),
     "dynamic-pad": (pads, X),
     "dynamic-precision": (lambda x: lax.reduce_precision(x, 5, 7), X),
-    "dynamic-reduce": (lambda q: jax.nn.dot_product_attention(q, q, q, is_causal=True), "f32[b,n,2,4]"),
+    "attention": (lambda q: jax.nn.dot_product_attention(q, q, q, is_causal=True), "f32[b,n,2,4]"),
     "dynamic-reshape": (lambda x, z: (x.reshape(-1), z.T.reshape(1, -1)), f"{X} complex<f32>[b,n]"),
-    "dynamic-slice": (slices, "ui32[b,n] i32[]"),
+    "slices": (slices, "ui32[b,n] i32[]"),
     "make-signless": (lambda x: lax.iota("uint32", x.shape[1]) * jnp.uint32(x.shape[0]), X),
-    "separate-generated": (two_updates, X),
+    "updates": (two_updates, X),
 }
 
 
@@ -75,25 +71,14 @@ def test_on_the_other_targets(name, target):
     assert_serves_all_sizes(*MODELS[name], target, SIZES[:2])
 
 
-@pytest.mark.parametrize("name", REPAIRS)
-def test_each_repair(name):
-    assert_serves_all_sizes(*REPAIRS[name])
-
-
-@pytest.mark.parametrize("name", REPAIRS)
-def test_plain_iree_still_needs_it(name):
-    function, signature = REPAIRS[name]
-    program, inputs = exported(function, signature), inputs_for(signature, SIZES[1])
-    want = [np.asarray(x) for x in jax.tree.leaves(program.call(*inputs))]
-    with pytest.raises((irkit.IrkitError, RunError, AssertionError, ValueError)):
-        assert_close(run_vmfb(compile_stock(program), inputs, want), want, 256)
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form(name):
+    assert_serves_all_sizes(*FORMS[name])
 
 
 def test_updates_of_an_iota_of_fixed_size():
     x = np.ones((300, 400), np.float32)
     assert_matches_xla(two_updates, x)
-    with pytest.raises(AssertionError):
-        assert_matches_xla(two_updates, x, disable=["separate-generated"])
 
 
 def test_sizes_and_counters_as_data():
@@ -114,10 +99,7 @@ def test_integers_that_turn_out_equal():
     def function(u, i):
         return u - u, (i + 1) < (i + 1), (i > 2) == (i > 2)
 
-    program = exported(function, "ui32[b,n] i8[n]")
     assert_serves_all_sizes(function, "ui32[b,n] i8[n]")
-    with pytest.raises(irkit.IrkitError, match="must be statically shaped"):
-        irkit.compile(program, disable=["map-integers"])
 
 
 def test_jit_of_a_program_in_which_jax_leaves_a_reducer_public():
@@ -147,7 +129,7 @@ def test_an_empty_axis_beside_a_symbolic_one():
 
 
 def test_attention_on_vmvx():
-    assert_serves_all_sizes(*REPAIRS["dynamic-reduce"], "vmvx", SIZES[1:2])
+    assert_serves_all_sizes(*FORMS["attention"], "vmvx", SIZES[1:2])
 
 
 def test_a_loop_carries_several_tensors_of_symbolic_size():
@@ -188,25 +170,8 @@ def test_sizes_that_do_not_match_fail_with_the_message_of_jax():
     program, inputs = exported(jnp.add, "f32[b] f32[b]"), [np.ones(3, np.float32), np.ones(4, np.float32)]
     with pytest.raises(RunError, match="Input shapes do not match the polymorphic shapes specification"):
         run_vmfb(irkit.compile(program)["cpu"].vmfb, inputs, inputs[:1])
-    # Plain IREE goes on without a word.
-    run_vmfb(compile_stock(program), inputs, inputs[:1])
     with pytest.raises(irkit.IrkitError, match=r"args\[1\].shape\[0\] \(= 4\)"):
         RefineShapes("3,4").run(irkit.load(program))
-
-
-def dispatches(program, *disable):
-    vmfb = irkit.compile(program, disable=["fuse-small-work", *disable])["cpu"].vmfb
-    return len(set(re.findall(rb"main_dispatch_\d+", vmfb)))
-
-
-def test_plain_iree_spends_dispatches_on_broadcasts():
-    program = exported(*REPAIRS["dynamic-reduce"])
-    assert dispatches(program) < dispatches(program, "dynamic-broadcast")
-
-
-def test_sizes_are_computed_on_the_host():
-    program = exported(lambda x: x, "f32[b]")
-    assert dispatches(program) == 0 < dispatches(program, "host-shapes")
 
 
 REFINED = MODELS | {

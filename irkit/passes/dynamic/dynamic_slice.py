@@ -1,7 +1,7 @@
 """Slices of or at a symbolic size.
 
 Form: `real_dynamic_slice`, and `dynamic_slice` of an operand with a symbolic size.
-IREE: fails on unsigned elements, and does not clamp the start of a `real_dynamic_slice`.
+IREE: reads each start and limit back from the device to find the size, and in a scan waits for that at every step.
 Instead: a `tensor.extract_slice` from a clamped start; with a stride, a `linalg.generic` that reads each element.
 """
 

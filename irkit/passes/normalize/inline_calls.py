@@ -1,7 +1,7 @@
 """Calls and composites.
 
 Form: `func.call` and `composite`.
-IREE: cannot compile a call inside a comparator or a combiner, nor see through one to a symbolic size.
+IREE: inlines them only after the repairs have run, which see no form that spans a call.
 Instead: the callee's body, in which the other repairs then find the constants and sizes of each call.
 """
 

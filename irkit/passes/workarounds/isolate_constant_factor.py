@@ -1,7 +1,7 @@
 """Dots with a constant operand in a shader.
 
 Form: a dot or a convolution with an operand that may fold to one repeated number, on SPIR-V.
-IREE: fills that operand in shared memory, and reads it before every thread has written.
+IREE: for RDNA3 at least, fills that operand in shared memory, and reads it before every thread has written.
 Instead: a fusion barrier, so that the operand is filled before the dot starts.
 """
 
