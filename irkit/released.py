@@ -32,6 +32,7 @@ _PATHS = {f"{home}.{name.replace('-', '_')}": name for home, names in _HOMES.ite
 
 RETIRED: dict[str, str | None] = {
     **dict.fromkeys(["dynamic-unsigned", "extend-unsigned", "reverse-unsigned", "size-unsigned"], "make-signless"),
+    "dynamic-reduce": None,
     "expand-batch-norm-grad": "expand-batch-norm",
     "fence-parts": "host-control-flow",
     "protect-arguments": "own-buffers",

@@ -19,7 +19,6 @@ STAGE = Stage(
         "dynamic-dot",
         "dynamic-gather",
         "dynamic-slice",
-        "dynamic-reduce",
         "dynamic-barrier",
         "dynamic-precision",
         "dynamic-broadcast",
