@@ -76,6 +76,17 @@ def test_each_form(name):
     assert_serves_all_sizes(*FORMS[name])
 
 
+@pytest.mark.parametrize("target", RUNNABLE_TARGETS)
+def test_predicates_that_are_moved(target):
+    def function(x, i):
+        p = x > 0
+        sliced = p[:, 1:], lax.slice(p, (0, 1), p.shape, (1, 2)), lax.dynamic_slice(p, (i, i), (1, 2))
+        joined = jnp.concatenate([p, ~p], 1), jnp.pad(p, 1, constant_values=True)
+        return *sliced, *joined, p.reshape(-1), jnp.where(p[:, :1], x, 0), lax.optimization_barrier(p)
+
+    assert_serves_all_sizes(function, f"{X} i32[]", target)
+
+
 def test_updates_of_an_iota_of_fixed_size():
     x = np.ones((300, 400), np.float32)
     assert_matches_xla(two_updates, x)

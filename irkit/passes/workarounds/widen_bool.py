@@ -16,12 +16,19 @@ from irkit.hlo import Array
 from irkit.hlo.regions import map_elements, scalar_types
 from irkit.hlo.retype import blocks, interpose, ops_with, rebuilt, retype, retyped
 from irkit.iree_ops.packing import pack, unpack
+from irkit.iree_ops.scalars import Scalar
 from irkit.mlir import ir
 
 _WORD = {"i1": "i32"}
 _CONTROL = traits.CONTROL | {"func.func"}
 # On 0 and 1 in words, these would not mean the same.
 _ELEMENTWISE = traits.stablehlo_ops("compare convert is_finite not select")
+
+# Beside StableHLO's, the ops that mean the same on any element type. Passes on symbolic sizes make them.
+_MOVES = frozenset(
+    ["flow.tensor.reshape", "flow.tensor.tie_shape", "linalg.generic", "util.optimization_barrier"]
+    + [f"tensor.{name}" for name in ("cast", "dim", "empty", "extract_slice", "insert_slice")]
+)
 
 
 @module_pass(elements=_WORD, targets=("vulkan",), when=lambda able: not able.has_byte_access)
@@ -33,6 +40,8 @@ def widen_bool(module: ir.Module, survey: Survey) -> None:
     public = {mlir.symbol_name(function) for function in mlir.entry_points(module)}
     private = {mlir.symbol_name(function) for function in functions} - public
     rewrite_each([op for op in _with_bool(functions) if op.name in _ELEMENTWISE], _as_map)
+    for generic in (op for function in functions for op in _on_tensors(function) if op.name == "linalg.generic"):
+        _widen_reads(generic)
     ops = _with_bool(functions)
     constants = [op for op in ops if op.name == "stablehlo.constant"]
     ops = [op for op in ops if op.name != "stablehlo.constant"]
@@ -43,6 +52,8 @@ def widen_bool(module: ir.Module, survey: Survey) -> None:
         with op.location:
             if keeps:
                 _widen_results(op)
+            elif op.name == "linalg.generic":
+                _widen_generic(op)
             elif op.name in _CONTROL or not len(op.regions):
                 retype(op, _WORD)
             else:
@@ -77,7 +88,9 @@ def _keeps_bool(op: ir.Operation, private: set[str]) -> bool:
         return op.attributes["callee"].value not in private
     if op.name == "stablehlo.return":
         return op.parent.name == "stablehlo.while" and op.block == op.parent.regions[0].blocks[0]
-    return not op.name.startswith("stablehlo.") or op.name in ("stablehlo.bitcast_convert", "stablehlo.custom_call")
+    if op.name.startswith("stablehlo."):
+        return op.name in ("stablehlo.bitcast_convert", "stablehlo.custom_call")
+    return op.name not in _MOVES
 
 
 def _as_map(op: ir.OpView) -> Replacement:
@@ -91,13 +104,11 @@ def _constant(op: ir.OpView) -> ir.Value:
 
 
 def _narrow(value: ir.Value, packed: bool = False) -> ir.Value:
-
     return pack(value, hlo.element_type("i1"), 32) if packed else hlo.compare("NE", value, 0)
 
 
 def _widen_results(op: ir.Operation) -> None:
     """Gives words to the users of an op's results, or of a public function's arguments."""
-
     is_function = op.name == "func.func"
     for value in op.regions[0].blocks[0].arguments if is_function else op.results:
         if hlo.element(value) == "i1":
@@ -119,3 +130,28 @@ def _widen_scalar_regions(op: ir.Operation) -> None:
             for position, value in enumerate(list(end.operands)):
                 if hlo.element(value) == "i1":
                     end.operands[position] = hlo.convert(value, "i32")
+
+
+def _as_word(scalar: ir.Value) -> None:
+    if str(scalar.type) == "i1":
+        scalar.set_type(hlo.element_type("i32"))
+        interpose(scalar, lambda word: (Scalar(word, "i32") != 0).value)
+
+
+def _widen_reads(generic: ir.Operation) -> None:
+    """Its body may read tensors that are not its operands."""
+    for read in mlir.walk(generic, "tensor.extract"):
+        with read.location:
+            _as_word(read.result)
+
+
+def _widen_generic(op: ir.Operation) -> None:
+    retype(op, _WORD)
+    (block,) = blocks(op)
+    end = mlir.terminator(block)
+    with ir.InsertionPoint(end):
+        for position, value in enumerate(list(end.operands)):
+            if str(value.type) == "i1":
+                end.operands[position] = Scalar(value, "i1").astype("i32").value
+    for argument in block.arguments:
+        _as_word(argument)
