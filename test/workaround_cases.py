@@ -393,6 +393,7 @@ WORKAROUNDS = [
     elementwise("expand-convert", WRONG, "convert:i32", "f32", [1.7, -2.6], target="vmvx"),
     elementwise("expand-convert", illegal("arith.sitofp"), "convert:f64", "i32", [3, -5], target="vmvx"),
     elementwise("compare-nan", WRONG, "compare/GE:i1", "f32", [np.nan, 1], 0, target="vmvx"),
+    Proof("gather-unaligned", WRONG, lambda x: x[3:19, 5:21] * 7, [numbers("f", 32, 32, 3)], "vulkan"),
     Proof("isolate-strided", STRIDED, lambda x: jnp.flip(x[..., 0], 0), [numbers("f", 300, 304, 2)]),
     Proof(
         "isolate-constant-factor",

@@ -50,3 +50,23 @@ def test_on_vulkan(function):
 def test_compiles(function, targets):
     artifact = irkit.compile(lower(function, X, LABELS), targets, bundle=True)[targets[0]]
     assert irkit.targets.resolve(targets[0]).backend.partition("-")[0].encode() in artifact.vmfb
+
+
+def unaligned_slices(image, starts):
+    line = image.reshape(-1)
+    return (
+        jax.lax.dynamic_slice(image, (starts[0], starts[1], 0), (16, 16, 3)) * 2,
+        jax.lax.dynamic_slice(line, (starts[1],), (1024,)) * 3,
+        jax.lax.dynamic_slice(image.reshape(32, 96), (starts[2], starts[0]), (16, 64)) * 4,
+        jax.lax.dynamic_slice(line, (starts.astype("uint32")[3],), (512,)) * 5,
+        line[1:1025] * 6,
+        image[3:19, 5:21] * 7,
+        image[1::2, 1:17] * 8,
+        (image[:, 1:17] > 0).astype("uint8")[:, 1:9] + 1,
+    )
+
+
+@pytest.mark.vulkan
+def test_slices_that_start_between_vectors():
+    image = RNG.standard_normal((32, 32, 3), np.float32)
+    assert_matches_xla(unaligned_slices, image, np.int32([3, 5, 99, -1]), target="vulkan")
