@@ -190,6 +190,15 @@ def extract_slice(value: ir.Value, offsets: Sequence[Index], sizes: Sequence[Ind
     return _slice_op("tensor.extract_slice", result, [value], offsets=offsets, sizes=sizes, strides=[1] * len(sizes))
 
 
+def gather_slice(plane: ir.Value, offsets: Sequence[Index], sizes: Sequence[Index], steps: Sequence[Index]) -> ir.Value:
+    """A slice that is read element by element."""
+
+    def read(at: list[Index]) -> list[ir.Value]:
+        return [extract(plane, [first + i * step for first, i, step in zip(offsets, at, steps, strict=True)])]
+
+    return generate(sizes, [plane.type.element_type], read)[0]
+
+
 def insert_slice(part: ir.Value, whole: ir.Value, offsets: Sequence[Index], strides: Sequence[Index] = ()) -> ir.Value:
     if 0 in (*part.type.shape, *whole.type.shape):
         return whole

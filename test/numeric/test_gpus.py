@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from symbolic import assert_serves_all_sizes
 
 import irkit
 
@@ -63,6 +64,7 @@ def unaligned_slices(image, starts):
         image[3:19, 5:21] * 7,
         image[1::2, 1:17] * 8,
         (image[:, 1:17] > 0).astype("uint8")[:, 1:9] + 1,
+        jax.lax.complex(line, -line)[3:515],
     )
 
 
@@ -70,3 +72,14 @@ def unaligned_slices(image, starts):
 def test_slices_that_start_between_vectors():
     image = RNG.standard_normal((32, 32, 3), np.float32)
     assert_matches_xla(unaligned_slices, image, np.int32([3, 5, 99, -1]), target="vulkan")
+
+
+@pytest.mark.vulkan
+def test_slices_of_symbolic_size_that_start_between_vectors():
+    def function(x, narrow, i):
+        rows = x.shape[0]
+        moved = jax.lax.dynamic_slice(x, (0, i), (rows, 1024)), jax.lax.pad(x, 0.0, [(0, 0, 0), (-1, -3, 0)])
+        fixed = jax.lax.slice(x, (0, 1), (1, 1025)), jax.lax.slice(narrow, (0, 4), (rows, 1028))
+        return [part * 3 for part in (*moved, *fixed)]
+
+    assert_serves_all_sizes(function, "f32[b,1028] i8[b,1040] i32[]", "vulkan")

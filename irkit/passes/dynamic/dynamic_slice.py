@@ -42,13 +42,8 @@ def dynamic_slice(op: ir.OpView) -> Replacement:
     ]
 
     def sliced(plane: ir.Value) -> ir.Value:
-        def read(at: list[Index]) -> list[ir.Value]:
-            return [
-                tensors.extract(plane, [first + i * step for first, i, step in zip(offsets, at, steps, strict=True)])
-            ]
-
         if strided:
-            return tensors.generate(shape, [plane.type.element_type], read)[0]
+            return tensors.gather_slice(plane, offsets, shape, steps)
         return tensors.extract_slice(plane, offsets, shape)
 
     return tensors.from_planes([sliced(plane) for plane in tensors.planes(op.operand)], [op.result.type])
