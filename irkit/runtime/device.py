@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from irkit import processes
-from irkit.errors import IrkitError
+from irkit.errors import IrkitError, IrkitWarning
 from irkit.iree_runtime import FAILURES, failing_as, immortal, instance, rt
 from irkit.runtime import cuda
 from irkit.runtime.elements import ArrayType
@@ -29,6 +30,7 @@ _STAGING_USAGE = int(rt.BufferUsage.TRANSFER) | int(rt.BufferUsage.MAPPING_SCOPE
 _SECONDS_AT_EXIT = 1
 # With this cache, Vulkan repeats copies on the buffers of an earlier call, if the artifact reuses command buffers.
 _PARAMETERS = {"vulkan": {"cached_bda_replay_instances": "0"}}
+_NVIDIA_VULKAN = "may give wrong sums, convolutions and factorizations on NVIDIA's Vulkan driver; use the 'cuda' target"
 
 _lock = processes.Lock()
 _devices: dict[str, tuple[Device, ...]] = {}
@@ -72,6 +74,8 @@ class Device:
                     "start the process with multiprocessing's 'spawn'"
                 )
             if driver not in self._opened:
+                if driver == "vulkan" and "NVIDIA" in self.name:
+                    warnings.warn(f"{self!r} {_NVIDIA_VULKAN}", IrkitWarning, stacklevel=1)
                 with failing_as(f"cannot open {self!r}"):
                     self._opened[driver] = immortal(
                         (self._gpu_driver or _driver(driver)).create_device(self._native_id, _PARAMETERS.get(driver))

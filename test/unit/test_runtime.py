@@ -9,6 +9,7 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -398,3 +399,9 @@ def test_the_profile_has_each_dispatch(program):
     profile = program.profile([X, N])
     assert sum("dispatch" in span.name for span in profile.spans) == 2
     assert "main_dispatch_0" in profile.table()
+
+
+def test_nvidias_vulkan_driver_gets_a_warning():
+    info = {"name": "NVIDIA H200", "device_id": 1, "path": "", "driver": mock.Mock()}
+    with pytest.warns(irkit.IrkitWarning, match="NVIDIA H200.*wrong sums.*'cuda'"):
+        runtime.Device("vulkan", 0, info).event()
