@@ -129,6 +129,15 @@ def test_matches_xla_unfused(function):
     assert_matches_xla(function, *CASES[function], ulps=4, disable=["fuse-small-work"])
 
 
+def test_a_scalar_is_its_own_slice():
+    program = """func.func @main(%x: tensor<f32>, %y: tensor<f32>) -> (tensor<f32>, tensor<f32>) {
+      %0 = stablehlo.dynamic_slice %x, sizes = [] : (tensor<f32>) -> tensor<f32>
+      %1 = stablehlo.dynamic_update_slice %x, %y : (tensor<f32>, tensor<f32>) -> tensor<f32>
+      return %0, %1 : tensor<f32>, tensor<f32>
+    }"""
+    assert_matches_xla(program, np.float32(3), np.float32(4))
+
+
 def test_indices_wider_than_i32(x64):
     indices = np.array([2**32 + 1, -(2**32) + 1, 2, 2**63 - 1], np.int64)
 

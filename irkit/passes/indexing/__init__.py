@@ -7,7 +7,7 @@ from irkit.targets import capabilities
 
 
 def _has_i32_starts(op: ir.Operation) -> bool:
-    return len(op.operands) < 2 or not op.result.type.rank or str(op.operands[-1].type.element_type) == "i32"
+    return op.result.type.rank > 0 and str(op.operands[-1].type.element_type) == "i32"
 
 
 STAGE = Stage(

@@ -1,9 +1,9 @@
 """Start indices out of range.
 
-Form: `gather`, and `dynamic_slice` or `dynamic_update_slice` with indices that are not i32.
+Form: `gather`, and `dynamic_slice` or `dynamic_update_slice` with indices that are not i32, or with none.
 IREE: does not clamp a gather's indices, and so reads foreign memory or crashes; takes a large unsigned
-index for a negative one.
-Instead: i32 indices, clamped for a gather so that each slice lies inside the operand.
+index for a negative one; crashes on a slice of a scalar.
+Instead: i32 indices, clamped for a gather so that each slice lies inside the operand. A scalar is its own slice.
 """
 
 from __future__ import annotations
@@ -23,7 +23,9 @@ def clamp_indices(op: ir.OpView) -> Replacement:
     """Keeps the start indices of gathers and dynamic slices in range."""
     if op.operation.name in _FIRST_INDEX:
         starts = range(_FIRST_INDEX[op.operation.name], len(op.operands))
-        if not starts or hlo.dtype(op.operands[starts[0]]).mlir == "i32":
+        if not starts:
+            return op.operands[starts.start - 1]
+        if hlo.dtype(op.operands[starts[0]]).mlir == "i32":
             return None
         for position in starts:
             op.operation.operands[position] = as_i32(op.operands[position])
