@@ -93,6 +93,28 @@ def test_a_loop_swaps_what_it_only_reads_for_what_it_overwrites():
     assert_repeats(function, whole(N), whole(N), np.int32(5), target="vmvx")
 
 
+def test_control_flow_nests_deeper_than_iree_propagates():
+    """Only the innermost branch names `unread`, and IREE finds that it does not need it."""
+
+    def nest(depth, x, unread, n):
+        if depth == 0:
+            return x + lax.optimization_barrier(n) + (unread - unread)
+        return lax.cond(n > depth, lambda: nest(depth - 1, x + 1, unread, n), lambda: x * 2)
+
+    integers = whole(N).astype(np.int32)
+    assert_repeats(lambda *args: nest(7, *args), integers, integers, np.int32(9))
+
+
+def test_an_update_from_a_reshaped_part_of_its_operand():
+    """XLA's CPU gets this wrong when it fuses the two."""
+
+    def function(x):
+        return lax.dynamic_update_slice(x.reshape(3, 2), x.reshape(6)[:4].reshape(2, 2), (1, 0))
+
+    result = irkit.jit(function)(np.arange(6, dtype=np.float32).reshape(2, 3))
+    np.testing.assert_array_equal(result, [[0, 1], [0, 1], [2, 3]])
+
+
 def test_a_donated_cache_is_updated_in_place_after_it_is_read():
     def function(cache, i):
         old = cache[i]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from irkit import hlo, mlir
 from irkit.analysis import aliases
+from irkit.hlo.retype import interpose
 from irkit.iree_ops import tensors
 from irkit.mlir import ir
 
@@ -69,8 +70,8 @@ def localize(block: ir.Block, views: dict[ir.Value, ir.Value]) -> None:
             use.op.operands[use.position] = inside(use.value)
 
 
-def outline(ops: Sequence[ir.Operation], name: str) -> None:
-    """Replaces consecutive ops by a call that IREE does not inline."""
+def outline(ops: Sequence[ir.Operation], name: str, *, sealed: bool = False) -> None:
+    """Replaces consecutive ops by a call that IREE does not inline. Through a `sealed` one it propagates nothing."""
     captured = aliases.captures(ops)
     inputs = list(dict.fromkeys(use.value for use in captured))
     anchor, module = ops[0], mlir.enclosing_module(ops[0])
@@ -97,3 +98,13 @@ def outline(ops: Sequence[ir.Operation], name: str) -> None:
     for op in ops:
         body.append(op)
     mlir.func.ReturnOp(outputs, ip=ir.InsertionPoint(body))
+    if sealed:
+        for value in (*body.arguments, *call.results):
+            interpose(value, _hidden)
+        with ir.InsertionPoint(call):
+            for position, value in enumerate(inputs):
+                call.operation.operands[position] = _hidden(value)
+
+
+def _hidden(value: ir.Value) -> ir.Value:
+    return ir.Operation.create("util.optimization_barrier", [value.type], [value]).result

@@ -51,7 +51,8 @@ def _isolate(op: ir.Operation) -> None:
         body = [inner.operation for inner in region.blocks[0].operations][:-1]
         if any(isinstance(of, ir.RankedTensorType) for inner in body for of in inner.results.types):
             outline(body, "irkit_region")
-    outline([op], "irkit_control")
+    # IREE carries an unused or a constant argument through one call in each round, and fails after ten rounds.
+    outline([op], "irkit_control", sealed=op.parent.name != "func.func")
 
 
 def _branch(op: ir.Operation, made: list[ir.Operation]) -> list[ir.Value]:
