@@ -9,6 +9,7 @@ from symbolic import assert_serves_all_sizes
 
 import irkit
 import irkit.runtime
+from irkit.pipeline import default_passes
 
 from harness import RUNNABLE_TARGETS, assert_close, assert_matches_xla, lower
 
@@ -70,9 +71,7 @@ def test_a_fused_loop_solves_sorts_and_draws():
         return lax.scan(step, a @ a.T + 4 * jnp.eye(4), jax.random.split(key, 10))
 
     arguments = (np.uint32([1, 2]), normal(4, 4))
-    prepared = irkit.pipeline.default_passes([irkit.targets.resolve("cpu")]).run(
-        irkit.load(lower(function, *arguments))
-    )
+    prepared = default_passes([irkit.targets.resolve("cpu")]).run(irkit.load(lower(function, *arguments)))
     assert "while" not in str(irkit.mlir.entry_points(prepared)[0])
     assert_matches_xla(function, *arguments)
 
