@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from irkit import mlir
-from irkit.analysis import cost
+from irkit.analysis import aliases, cost
 from irkit.artifact.manifest import HOST_MODULE, Cost, Function, Value
 from irkit.mlir import ir
 
-_DONATION_MARKS = ("tf.aliasing_output", "jax.buffer_donor", "iree.abi.output")
+_DONATION_MARKS = (aliases.ALIAS, aliases.DONOR, "iree.abi.output")
 _LOOPS = ("stablehlo.while", "scf.while", "scf.for")
 _DEMOTED = {"f64": "f32", "complex<f64>": "complex<f32>", "i64": "i32", "ui64": "ui32"}
 

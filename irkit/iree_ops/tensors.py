@@ -103,11 +103,16 @@ def start(index: int | ir.Value, last: Index) -> Index:
     return minimum(min(index, 2**31 - 1), last) if index > 0 else 0
 
 
+def hidden(value: ir.Value) -> ir.Value:
+    """The same value, of any type, of which IREE knows nothing."""
+    return ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
+
+
 def opaque(value: ir.Value) -> ir.Value:
     """The same plane, of which IREE knows nothing but its shape."""
     sizes = dynamic(dims(value))
-    hidden = ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
-    return ir.Operation.create("flow.tensor.tie_shape", [value.type], [hidden, *sizes]).result if sizes else hidden
+    value = hidden(value)
+    return ir.Operation.create("flow.tensor.tie_shape", [value.type], [value, *sizes]).result if sizes else value
 
 
 def unfused(value: ir.Value) -> ir.Value:
@@ -142,7 +147,7 @@ def segments(*sizes: int) -> dict[str, ir.Attribute]:
     return {"operandSegmentSizes": ir.DenseI32ArrayAttr.get(list(sizes))}
 
 
-def extract(tensor: ir.Value, position: Sequence[Index]) -> ir.Value:
+def extract(tensor: ir.Value, position: Sequence[Index] = ()) -> ir.Value:
     operands = [tensor, *map(index_value, position)]
     return ir.Operation.create("tensor.extract", [tensor.type.element_type], operands).result
 

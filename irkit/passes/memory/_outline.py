@@ -100,11 +100,7 @@ def outline(ops: Sequence[ir.Operation], name: str, *, sealed: bool = False) -> 
     mlir.func.ReturnOp(outputs, ip=ir.InsertionPoint(body))
     if sealed:
         for value in (*body.arguments, *call.results):
-            interpose(value, _hidden)
+            interpose(value, tensors.hidden)
         with ir.InsertionPoint(call):
             for position, value in enumerate(inputs):
-                call.operation.operands[position] = _hidden(value)
-
-
-def _hidden(value: ir.Value) -> ir.Value:
-    return ir.Operation.create("util.optimization_barrier", [value.type], [value]).result
+                call.operation.operands[position] = tensors.hidden(value)

@@ -15,6 +15,7 @@ from irkit.analysis import aliases
 from irkit.analysis.traits import CONTROL
 from irkit.core import Survey, inline_block, module_pass, replace
 from irkit.iree_ops.scalars import Scalar
+from irkit.iree_ops.tensors import extract, from_elements
 from irkit.kernels.elementwise import compare
 from irkit.mlir import enum, ir
 from irkit.passes.memory._outline import VIEW, export_view, import_view, localize, outline
@@ -39,10 +40,6 @@ def _is_on_host(op: ir.Operation) -> bool:
     return op.parent.name == "func.func" or (op.parent.name in CONTROL and _is_on_host(op.parent))
 
 
-def _read(tensor: ir.Value) -> ir.Value:
-    return ir.Operation.create("tensor.extract", [tensor.type.element_type], [tensor]).result
-
-
 def _isolate(op: ir.Operation) -> None:
     """Outlines the regions of an `scf` op, and then the op: IREE moves it with no regard for what its regions use."""
     views: dict[ir.Value, ir.Value] = {}
@@ -56,7 +53,7 @@ def _isolate(op: ir.Operation) -> None:
 
 
 def _branch(op: ir.Operation, made: list[ir.Operation]) -> list[ir.Value]:
-    chosen = Scalar(_read(op.operands[0]))
+    chosen = Scalar(extract(op.operands[0]))
 
     def among(first: int, last: int) -> list[ir.Value]:
         if first == last:
@@ -85,13 +82,13 @@ class _Loop:
 
     def lower(self, made: list[ir.Operation]) -> list[ir.Value]:
         op, slots = self._op, self._slots
-        initial = [(_read if i in self._steps else export_view)(op.operands[i]) for i in slots]
+        initial = [(extract if i in self._steps else export_view)(op.operands[i]) for i in slots]
         test = mlir.producer(mlir.terminator(self._condition).operands[0], "stablehlo.compare")
         # The test on the host stands for the whole condition, which must then have no effect.
         test = None if any(mlir.walk(inner, "func.call") for inner in self._condition) else test
         limit = self._outside(test.operands[1]) if test else None
         counter = next((i for i in self._steps if test and test.operands[0] == self._condition.arguments[i]), None)
-        bound = Scalar(_read(limit)) if limit is not None and counter is not None else None
+        bound = Scalar(extract(limit)) if limit is not None and counter is not None else None
 
         types = [value.type for value in initial]
         loop = ir.Operation.create("scf.while", types, initial, regions=2)
@@ -100,7 +97,7 @@ class _Loop:
                 count = Scalar(head.arguments[slots.index(counter or 0)])
                 goes_on = compare(enum(test, "comparison_direction"), count, bound).value
             else:
-                goes_on = _read(*inline_block(self._condition, self._state(list(head.arguments), owning=False)))
+                goes_on = extract(inline_block(self._condition, self._state(list(head.arguments), owning=False))[0])
             ir.Operation.create("scf.condition", [], [goes_on, *head.arguments])
         with ir.InsertionPoint(body := loop.regions[1].blocks.append(*types)):
             values = inline_block(self._body, self._state(list(body.arguments), owning=True))
@@ -124,7 +121,7 @@ class _Loop:
         state = list(self._op.operands)
         for i, value in zip(self._slots, carried, strict=True):
             if i in self._steps:
-                state[i] = ir.Operation.create("tensor.from_elements", [state[i].type], [value]).result
+                state[i] = from_elements([value], [])
             else:
                 state[i] = import_view(value, state[i].type, owned=owning and i in self._owned)
         return state
